@@ -1,0 +1,3 @@
+from sessionctl.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Packing sessions away without loss, and bringing them back."""

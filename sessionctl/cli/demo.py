@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sessionctl.cli import terminal
+from sessionctl.demo import sample
+from sessionctl.errors import SessionctlError
+from sessionctl.system.shell import quote
+
+
+def demo(
+    folder: Annotated[
+        str | None, typer.Argument(metavar="[DIR]", help="A new or empty folder, which is kept.")
+    ] = None,
+) -> None:
+    """Build a sample home, and show doctor and a dry run of gc on it.
+
+    Your own files are neither read nor changed.
+
+    \b
+    Example:
+      sessionctl demo
+    """
+    if folder and os.path.lexists(folder) and os.listdir(folder):
+        raise SessionctlError(f"{folder} is not empty; name a new folder")
+    with (
+        nullcontext(folder)
+        if folder
+        else tempfile.TemporaryDirectory(prefix="sessionctl-demo-") as made
+    ):
+        home = Path(made).absolute()
+        sample.build(home)
+        for command in (["doctor"], ["gc", "--dry-run"]):
+            terminal.say(terminal.styled(f"$ sessionctl {' '.join(command)}", "green", bold=True))
+            program = [sys.executable, "-m", "sessionctl", *command]
+            if status := subprocess.run(program, env=sample.environment(home)).returncode:
+                raise typer.Exit(status)
+            terminal.say()
+    if not folder:
+        terminal.note("To keep the sample home and try more: sessionctl demo DIR")
+    elif os.name != "nt":
+        terminal.note(f'Try more: env -i HOME={quote(str(home))} PATH="$PATH" sessionctl list')

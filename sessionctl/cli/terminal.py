@@ -1,0 +1,188 @@
+"""Results to standard output, messages to standard error, and users' text only ever as text."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import typer
+
+from sessionctl.model import Progress, no_progress
+
+# Controls, the marks that reverse the direction of text, and the bytes of a non-UTF-8 name.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+_PROGRESS_DELAY, _PROGRESS_INTERVAL = 0.4, 0.1
+_GAP = "  "
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal."""
+    return text if text.isprintable() else re.sub(rf"[\t\n{_UNSAFE}]", _escape, text)
+
+
+def printable_lines(text: str) -> str:
+    return re.sub(rf"[{_UNSAFE}]", _escape, text.replace("\r\n", "\n"))
+
+
+def _colourful(stream: TextIO) -> bool:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return stream.isatty() and not plain
+
+
+def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    """For standard output. `text` is made printable."""
+    text = printable(text)
+    if not _colourful(sys.stdout):
+        return text
+    return typer.style(text, fg=colour, bold=bold or None, dim=dim or None)
+
+
+def say(*lines: str) -> None:
+    """Print lines that are already printable. typer.echo makes colours work on Windows."""
+    typer.echo("\n".join(lines), file=sys.stdout)
+
+
+def note(text: str) -> None:
+    print(printable_lines(text), file=sys.stderr)
+
+
+def error(text: str) -> None:
+    note(f"sessionctl: {text}")
+
+
+def emit_json(document: Any) -> None:
+    """ASCII only, so that it is safe in any terminal and any encoding."""
+    import json
+
+    layout: dict[str, Any] = {"indent": 2} if sys.stdout.isatty() else {"separators": (",", ":")}
+    print(json.dumps(document, check_circular=False, **layout))
+
+
+def short_path(path: str) -> str:
+    """With ~ for the home folder."""
+    home = os.path.expanduser("~").rstrip(os.sep) + os.sep
+    return f"~{os.sep}{path[len(home) :]}" if path.startswith(home) else path
+
+
+def width() -> int | None:
+    """None for a pipe, where nothing should be cut."""
+    if sys.stdout.isatty() or os.environ.get("COLUMNS"):
+        return shutil.get_terminal_size().columns
+    return None
+
+
+def path_end(path: str, used: int) -> str:
+    """As much of the path's end as fits beside `used` columns."""
+    path, room = short_path(path), max((width() or sys.maxsize) - used, 20)
+    return path if len(path) <= room else f"...{path[3 - room :]}"
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Printable, and wrapped to the terminal without breaking a path."""
+    import textwrap
+
+    return textwrap.fill(
+        printable(text),
+        width() or sys.maxsize,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def bar(share: float, length: int = 16) -> str:
+    full, empty = "█·" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    filled = round(share * length)
+    return full * filled + empty * (length - filled)
+
+
+def table(
+    rows: Iterable[Sequence[str]], align: str, indent: str = "", *, cut: bool = True
+) -> list[str]:
+    """Lines of columns, each aligned "<" or ">". The last column is cut to fit the terminal.
+
+    rich's own tables take seconds over thousands of rows, so only its measuring is used.
+    """
+    from rich.cells import cell_len, set_cell_size
+
+    def measure(text: str) -> int:
+        return len(text) if text.isascii() else cell_len(text)
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(measure, column)) for column in zip(*cells, strict=True)]
+    limit = width() if cut else None
+    room = (
+        max(limit - len(indent) - sum(widths[:-1]) - len(_GAP) * (len(align) - 1), 8)
+        if limit
+        else 0
+    )
+    lines = []
+    for row in cells:
+        if room and measure(row[-1]) > room:
+            row[-1] = set_cell_size(row[-1], room - 3) + "..."
+        padded = [
+            " " * (size - measure(cell)) + cell
+            if side == ">"
+            else cell + " " * (size - measure(cell))
+            for cell, size, side in zip(row, widths, align, strict=True)
+        ]
+        lines.append((indent + _GAP.join(padded)).rstrip())
+    return lines
+
+
+class _Display:
+    """A progress bar that appears only once the work has lasted long enough to want one."""
+
+    def __init__(self) -> None:
+        self._next = time.monotonic() + _PROGRESS_DELAY
+        self._bar: Any = None
+
+    def update(self, label: str, done: int, total: int) -> None:
+        if time.monotonic() < self._next:
+            return
+        self._next = time.monotonic() + _PROGRESS_INTERVAL
+        if self._bar is None:
+            import rich.progress
+            from rich.console import Console
+
+            # No refresh thread: a scan forks, and must not do so beside another thread.
+            self._bar = rich.progress.Progress(
+                "{task.description}",
+                rich.progress.BarColumn(),
+                rich.progress.TaskProgressColumn(),
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._task = self._bar.add_task(label, total=None)
+            self._bar.start()
+        self._bar.update(
+            self._task, description=label, completed=done, total=total or None, refresh=True
+        )
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+@contextmanager
+def progress(*, wanted: bool = True) -> Iterator[Progress]:
+    if not wanted or not _colourful(sys.stderr):
+        yield no_progress
+        return
+    display = _Display()
+    try:
+        yield display.update
+    finally:
+        display.close()

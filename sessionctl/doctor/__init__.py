@@ -1,0 +1,1 @@
+"""What is on the disk, what could go, and what is wrong."""

@@ -1,0 +1,99 @@
+"""Bytes and files, added up by root, kind, project and keep reason."""
+
+import heapq
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sessionctl.gc.plan import items
+from sessionctl.gc.run import Prepared, distinct
+from sessionctl.model import File, Kept, Root, Session, Survey
+from sessionctl.system.files import is_within, volume_of
+from sessionctl.units import iso
+
+TOP = 5
+
+
+def tally(pairs: Iterable[tuple[str, int]], name: str, unit: str) -> list[dict[str, Any]]:
+    """[{name: key, unit: how many, "bytes": how large}], the largest first."""
+    counts: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    for key, size in pairs:
+        counts[key] += 1
+        sizes[key] += size
+    return [{name: key, unit: counts[key], "bytes": size} for key, size in sizes.most_common()]
+
+
+def by_reason(kept: Iterable[Kept]) -> list[dict[str, Any]]:
+    return tally(((k.why.reason, k.session.size) for k in kept), "reason", "sessions")
+
+
+def _reclaimable(prepared: Prepared) -> Counter[str]:
+    innermost_first = sorted(prepared.store.roots, key=lambda root: -len(root.path))
+    by_folder: Counter[str] = Counter()
+    for item in items(prepared.plan):
+        by_folder[item.path.rpartition(os.sep)[0]] += item.bytes
+    by_root: Counter[str] = Counter()
+    for folder, size in by_folder.items():
+        by_root[next(r.name for r in innermost_first if is_within(folder, r.path))] += size
+    return by_root
+
+
+def _root(root: Root, files: Sequence[File], reclaimable: int) -> dict[str, Any]:
+    kinds = tally(((file.kind, file.size) for file in files), "kind", "files")
+    _, total, free = volume_of(root.path)
+    return {
+        "store": root.store,
+        "name": root.name,
+        "path": root.path,
+        "source": root.source,
+        "exists": os.path.isdir(root.path),
+        "bytes": sum(kind["bytes"] for kind in kinds),
+        "files": len(files),
+        "bytesReclaimable": reclaimable,
+        "volumeBytes": total,
+        "volumeFreeBytes": free,
+        "kinds": kinds,
+    }
+
+
+def roots(prepared: Prepared, survey: Survey, seen: set[tuple[int, int]]) -> list[dict[str, Any]]:
+    reclaimable = _reclaimable(prepared)
+    return [
+        _root(root, distinct(survey.files.get(root.name, ()), seen), reclaimable[root.name])
+        for root in prepared.store.roots
+    ]
+
+
+def store(prepared: Prepared, survey: Survey) -> dict[str, Any]:
+    sessions = [session for session in prepared.inventory.sessions if not session.orphan]
+    projects = ((session.project, session.size) for session in sessions if session.project)
+    files = (file for found in survey.files.values() for file in found)
+    return {
+        "store": prepared.store.name,
+        "sessions": len(sessions),
+        "projects": tally(projects, "project", "sessions"),
+        "largestFiles": [
+            {"path": file.path, "kind": file.kind, "bytes": file.size}
+            for file in heapq.nlargest(TOP, files, key=lambda file: file.size)
+        ],
+        "database": survey.database,
+    }
+
+
+def summary_of(session: Session) -> dict[str, Any]:
+    """A session as every command's JSON gives it."""
+    return {
+        "store": session.store,
+        "id": session.id,
+        "title": session.title,
+        "project": session.project,
+        "lastActivity": iso(session.last_activity),
+        "bytes": session.size,
+        "archived": session.archived or bool(session.archive),
+    }
+
+
+def largest(sessions: Iterable[Session]) -> list[dict[str, Any]]:
+    return [summary_of(s) for s in heapq.nlargest(TOP, sessions, key=lambda s: s.size)]

@@ -1,0 +1,1 @@
+"""Collecting: plan (pure), then sweep (the one place that removes things)."""

@@ -1,0 +1,226 @@
+"""Decides what goes and why the rest stays. Pure: the same inputs give the same plan."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sessionctl.model import (
+    HOUR,
+    Extra,
+    Hold,
+    Inventory,
+    Item,
+    Keep,
+    Kept,
+    Plan,
+    Policy,
+    Session,
+    Step,
+)
+
+PINNED = Keep("pinned", "pinned with sessionctl pin")
+RECENT = Keep("recent", "active within the maximum age")
+COMPRESSED = Keep("compressed", "it was compressed, and summaries cannot be rebuilt")
+TOO_LARGE = Keep("too-large", "over the token ceiling")
+FORK = Keep("fork", "it is one end of a fork")
+ANCESTOR = Keep("ancestor", "a session that stays descends from it")
+
+
+class Context(Struct, frozen=True):
+    """What is known outside the store."""
+
+    pinned: Collection[str] = ()  # ids
+    needed: Collection[str] = ()  # keys that archived sessions descend from
+    open_files: Collection[tuple[int, int]] = ()  # (device, inode)
+    unfinished: Mapping[str, int] = {}  # what an earlier sweep set out to remove: path -> mtime_ns
+
+
+def is_pinned(session: Session, pinned: Collection[str]) -> bool:
+    # A session that could not be read when it was pinned went by its key.
+    return session.id in pinned or session.key in pinned
+
+
+def _own_reason(session: Session, policy: Policy, pinned: Collection[str]) -> Keep | None:
+    """The first rule that the session fails by itself."""
+    if pinned and is_pinned(session, pinned):
+        return PINNED
+    if session.in_use or session.exempt:
+        return session.in_use or session.exempt
+    if session.last_activity > policy.cutoff:
+        return RECENT
+    if session.problem:
+        return Keep("unreadable", str(session.problem))
+    if session.compressed:
+        return COMPRESSED
+    if session.tokens > policy.max_tokens and not session.orphan:
+        return TOO_LARGE
+    return FORK if session.fork else None
+
+
+def _hold_on(session: Session, holds: Sequence[Hold]) -> Keep | None:
+    for hold in holds:
+        if not hold.rows_only or session.row_bytes is not None:
+            return Keep(hold.code, hold.message)
+    return None
+
+
+def _descendants_first(
+    candidates: Mapping[str, Session], sessions: Iterable[Session], needed: Collection[str]
+) -> list[tuple[Session, tuple[str, ...]]]:
+    """The candidates whose every descendant goes before them, each with its children's keys.
+
+    That leaves out the ancestors of whatever stays, and any loop.
+    """
+    children: dict[str, set[str]] = {key: {""} for key in needed}
+    for session in sessions:
+        for parent in session.needs:
+            if parent != session.key:
+                children.setdefault(parent, set()).add(session.key)
+    waiting = {key: len(keys) for key, keys in children.items()}
+    order = [session for key, session in candidates.items() if key not in waiting]
+    for session in order:
+        for parent in {*session.needs} - {session.key} if session.needs else ():
+            waiting[parent] -= 1
+            if not waiting[parent] and parent in candidates:
+                order.append(candidates[parent])
+    return [(session, tuple(children.get(session.key, ()))) for session in order]
+
+
+def _plan_sessions(
+    inventory: Inventory, policy: Policy, context: Context
+) -> tuple[list[Step], list[Kept]]:
+    kept, candidates = [], {}
+    for session in inventory.sessions:
+        if why := _own_reason(session, policy, context.pinned):
+            kept.append(Kept(session, why))
+        else:
+            candidates[session.key] = session
+    steps, gone = [], set[str]()
+    # Holds come last, so that the sessions they keep are exactly those that would go otherwise.
+    for session, children in _descendants_first(candidates, inventory.sessions, context.needed):
+        del candidates[session.key]
+        why = _hold_on(session, inventory.holds)
+        if why or not gone.issuperset(children):
+            kept.append(Kept(session, why or ANCESTOR))
+        else:
+            gone.add(session.key)
+            reason = "orphan" if session.orphan else "expired"
+            steps.append(Step(session.files, reason, session, session.id, children))
+    return steps, kept + [Kept(session, ANCESTOR) for session in candidates.values()]
+
+
+class _ExtraRules:
+    """The rules for files outside sessions, once it is known which sessions go."""
+
+    def __init__(self, inventory: Inventory, context: Context, gone: set[str]) -> None:
+        self._folders, self._context, self._gone = inventory.folders, context, gone
+        self._sessions = {session.key: session for session in inventory.sessions}
+
+    def _step(self, extra: Extra, reason: str, after: Sequence[str] = (), source: str = "") -> Step:
+        owner, witness = self._sessions.get(extra.owner or ""), self._sessions.get(source)
+        relies_on = witness.files if witness else ()
+        return Step(
+            (extra.file,), reason, None, owner.id if owner else None, tuple(after), relies_on
+        )
+
+    def protected(self, extra: Extra) -> bool:
+        claimants = (self._sessions[key] for key in extra.claimed_by if key in self._sessions)
+        return (extra.file.device, extra.file.inode) in self._context.open_files or any(
+            is_pinned(session, self._context.pinned) for session in claimants
+        )
+
+    def at_any_age(self, extra: Extra) -> Step | None:
+        if not self._gone.issuperset(extra.claimed_by):
+            return None
+        # An interrupted sweep may have taken the session and not yet its exports.
+        resumed = self._context.unfinished.get(extra.file.path) == extra.file.mtime_ns
+        if extra.owner in self._gone or resumed:
+            return self._step(extra, "with-session" if extra.owner else "resumed", extra.claimed_by)
+        return None
+
+    def last_touched(self, extra: Extra) -> float:
+        folder = self._folders.get(extra.folder or "")
+        # Our own unlinks refresh a folder's mtime, so after an interrupted sweep it tells nothing.
+        if not folder or extra.folder in self._context.unfinished:
+            return extra.newest
+        return max(extra.newest, folder.mtime)
+
+    def once_old(self, extra: Extra) -> Step | None:
+        if self._gone.issuperset(extra.needed_by):
+            return self._step(extra, "old-log" if extra.log else "unused", extra.needed_by)
+        return self.rebuildable(extra, "rebuildable")
+
+    def rebuildable(self, extra: Extra, reason: str) -> Step | None:
+        source = next((key for key in extra.copies_in if key not in self._gone), None)
+        return self._step(extra, reason, source=source) if source else None
+
+    def under_pressure(self, extra: Extra) -> Step | None:
+        return self._step(extra, "over-size") if extra.log else self.rebuildable(extra, "over-size")
+
+
+def _folders_to_prune(
+    inventory: Inventory, steps: Iterable[Step], also: Iterable[str]
+) -> list[str]:
+    touched = {file.path.rpartition(os.sep)[0] for step in steps for file in step.files}
+    return sorted(inventory.folders.keys() & {*touched, *also})
+
+
+def plan(inventory: Inventory, policy: Policy, context: Context) -> Plan:
+    steps, kept = _plan_sessions(inventory, policy, context)
+    evictable = []
+    if inventory.extras:
+        rules = _ExtraRules(inventory, context, {s.session.key for s in steps if s.session})
+        for extra in inventory.extras:
+            if rules.protected(extra) or (extra.log and not policy.logs):
+                continue
+            old = rules.last_touched(extra) <= policy.cutoff
+            if step := rules.at_any_age(extra) or (rules.once_old(extra) if old else None):
+                steps.append(step)
+            elif extra.file.mtime <= policy.now - HOUR and (step := rules.under_pressure(extra)):
+                evictable.append(step)
+    idle = [
+        path
+        for path, folder in inventory.folders.items()
+        if folder.empty and (folder.mtime <= policy.cutoff or path in context.unfinished)
+    ]
+    folders = _folders_to_prune(inventory, steps, idle)
+    return Plan(inventory.store, steps, kept, folders, inventory.holds, evictable)
+
+
+def items(plan: Plan) -> Iterator[Item]:
+    """The plan line by line. A file with hard links frees its bytes only when the last goes."""
+    links_gone: Counter[tuple[int, int]] = Counter()
+    for step in plan.steps:
+        for file in step.files:
+            size = file.size
+            if file.links > 1:
+                links_gone[file.device, file.inode] += 1
+                size *= links_gone[file.device, file.inode] == file.links
+            yield Item(plan.store, file.kind, step.owner, file.path, size, step.reason)
+        if step.session and step.session.row_bytes is not None and plan.compaction:
+            yield Item(plan.store, "rows", step.owner, plan.compaction.path, 0, step.reason)
+    if plan.compaction and plan.compaction.shrunk:
+        yield Item(
+            plan.store, "database", None, plan.compaction.path, plan.compaction.shrunk, "vacuum"
+        )
+
+
+def evict(plans: Sequence[Plan], inventories: Sequence[Inventory], excess: int) -> list[Plan]:
+    """Add evictable files, oldest first across all stores, until `excess` more bytes go."""
+    offers = [(step, plan.store) for plan in plans for step in plan.evictable]
+    chosen: dict[str, list[Step]] = {plan.store: [] for plan in plans}
+    for step, store in sorted(offers, key=lambda offer: offer[0].files[0].mtime_ns):
+        if excess > 0 and step.files[0].links == 1:
+            chosen[store].append(step)
+            excess -= step.files[0].size
+    return [
+        replace(
+            plan,
+            steps=[*plan.steps, *chosen[plan.store]],
+            folders=_folders_to_prune(inventory, chosen[plan.store], plan.folders),
+        )
+        for plan, inventory in zip(plans, inventories, strict=True)
+    ]

@@ -1,0 +1,37 @@
+"""Where sessionctl keeps its own files."""
+
+import os
+
+from platformdirs import PlatformDirs
+
+
+def _dirs() -> PlatformDirs:
+    return PlatformDirs("sessionctl", appauthor=False)
+
+
+def config_dir() -> str:
+    return _dirs().user_config_dir
+
+
+def data_dir() -> str:
+    return _dirs().user_data_dir
+
+
+def cache_dir() -> str:
+    return _dirs().user_cache_dir
+
+
+def log_dir() -> str:
+    return _dirs().user_log_dir
+
+
+def config_file() -> str:
+    return os.path.join(config_dir(), "config.toml")
+
+
+def pins_file() -> str:
+    return os.path.join(data_dir(), "pins.json")
+
+
+def archives_dir() -> str:
+    return os.path.join(data_dir(), "archives")

@@ -1,0 +1,1 @@
+"""Running gc every day."""

@@ -1,0 +1,96 @@
+"""Claude Code."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from sessionctl.model import DAY, Entry, Policy, Root, Session, Threat
+from sessionctl.stores.agents import dialogue, jsonl, markers
+from sessionctl.stores.agents.base import AgentStore, Facts, settings, transcripts
+from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
+from sessionctl.stores.locating import first_root, home, variable
+from sessionctl.system.jsontext import dig, headline, number_or_none
+
+
+class _Line(msgspec.Struct, rename="camel"):
+    type: Any = None
+    uuid: Any = None
+    timestamp: Any = None
+    is_meta: Any = None
+    message: Any = None
+
+
+_LINE = msgspec.json.Decoder(_Line)
+
+
+def _entries(line: _Line) -> Iterator[Entry]:
+    if line.type in ("user", "assistant") and not line.is_meta:
+        yield from dialogue.from_blocks(line.type, dig(line.message, "content"), line.timestamp)
+
+
+class ClaudeStore(AgentStore):
+    name = "claude"
+    title = "Claude Code"
+    variables = ("CLAUDE_CONFIG_DIR",)
+    rules = (
+        Rule("transcript", r"projects/[^/]+", rf"{ID}\.jsonl"),
+        Rule("spill", rf"projects/[^/]+/{ID}/tool-results{BELOW}"),
+        Rule("subagent", rf"projects/[^/]+/{ID}/subagents{BELOW}"),
+        Rule("title", rf"projects/[^/]+/{ID}", r"custom-title\.json"),
+        Rule("file-history", rf"file-history/{ID}{BELOW}"),
+        Rule("sidecar", rf"(?:session-env|image-cache)/{ID}{BELOW}"),
+        Rule("sidecar", "todos", rf"{ID}-agent-{UUID}\.json"),
+        Rule("debug-log", "debug", rf"{ID}\.txt"),
+        Rule("shell-snapshot", "shell-snapshots", r"snapshot-[\w-]+\.sh"),
+        Rule("memory", rf"projects/[^/]+/memory{BELOW}"),
+        Rule("prompt-history", "", r"history\.jsonl"),
+        Rule("settings", "", r"settings\.json|CLAUDE\.md|\.credentials\.json|\.claude\.json"),
+        Rule("settings", rf"backups{BELOW}"),
+        Rule("extensions", rf"(?:plugins|skills|agents|commands){BELOW}"),
+    )
+    mention_markers = (b"tool-results", b"debug", b"shell-snapshots")
+    mention_pattern = rf"{UUID}/tool-results/[\w@-]+|debug/{UUID}|shell-snapshots/[\w-]+"
+
+    def locate(self) -> Sequence[Root]:
+        places = variable("CLAUDE_CONFIG_DIR"), ("default", home(".claude"))
+        return (first_root(self.name, "home", *places),)
+
+    def read_facts(self, path: str) -> Facts:
+        ends = jsonl.Ends(path)
+        named = (
+            record.get(key)
+            for key in ("customTitle", "aiTitle")
+            for record in ends.last(f'"{key}"'.encode())
+        )
+        lines = (msgspec.convert(record, _Line) for record in ends.first(b'"user"'))
+        prompts = (entry for line in lines for entry in _entries(line))
+        return Facts(
+            headline(next(filter(None, named), None)) or dialogue.first_prompt(prompts),
+            ends.first_text("cwd"),
+            ends.newest("timestamp"),
+        )
+
+    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
+        for line in jsonl.merged(transcripts(session), _LINE, lambda line: line.uuid):
+            yield from _entries(line)
+
+    def live(self) -> Mapping[str, markers.Live]:
+        return markers.live_sessions(os.path.join(self.roots[0].path, "sessions"))
+
+    @property
+    def _settings_file(self) -> str:
+        return os.path.join(self.roots[0].path, "settings.json")
+
+    @cached_property
+    def _retention(self) -> Threat:
+        days = number_or_none(settings(self._settings_file).get("cleanupPeriodDays"))
+        return Threat(self.title, (days if days and days >= 1 else 30) * DAY)
+
+    def threat(self, session: Session, kind: str, policy: Policy) -> Threat | None:
+        return self._retention
+
+    def retention_fix(self) -> str:
+        return f'Set "cleanupPeriodDays": 36500 in {self._settings_file}'

@@ -1,0 +1,1 @@
+"""The billion-context proxy ("bili"): session files, index.db and the retrieve tree."""

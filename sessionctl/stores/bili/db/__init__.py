@@ -1,0 +1,1 @@
+"""index.db, the proxy's SQLite session store."""

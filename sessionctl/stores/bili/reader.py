@@ -1,0 +1,173 @@
+"""The text of a ref, and the conversation, from whichever copy the proxy would use."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+
+from sessionctl.errors import DamagedError, SessionctlError, attempt
+from sessionctl.model import Entry, Problem, Session
+from sessionctl.stores.bili import content, names, records
+from sessionctl.stores.bili.history import History, Message, RecordHistory
+from sessionctl.stores.protocol import RefText
+from sessionctl.system.shell import quote
+from sessionctl.units import ranges
+
+
+def _is_stub(message: Message) -> bool:
+    return (message.text or "").startswith(content.STUB)
+
+
+class Reader:
+    """Make one with `reading`."""
+
+    def __init__(self, session: Session, key: bytes | None) -> None:
+        self.session, self._key = session, key
+        self.problems: list[Problem] = []
+        self.history: History | None = None
+        self.source = ""
+        self.from_rows = False
+        self.refusal: str | None = None  # why the rows do not hold the conversation
+        self._record = self._choose_record()
+        self._row_history: History | None = None
+
+    def _choose_record(self) -> str | None:
+        files = [file for file in self.session.files if file.kind == "record"]
+        if len(files) == 1:
+            return files[0].path
+        copies = [(file, facts) for file in files if (facts := self._facts(file.path))]
+        return records.winner_last(copies)[-1][0].path if copies else None
+
+    def _facts(self, path: str) -> records.RecordFacts | None:
+        facts = attempt(partial(records.read_facts, key=self._key), path)
+        if isinstance(facts, Problem):
+            self.problems.append(facts)
+            return None
+        return facts if facts.key == self.session.key else None
+
+    def open_rows(self, stack: ExitStack, database: str) -> None:
+        from sessionctl.stores.bili.db import index, rows
+        from sessionctl.stores.bili.db.history import RowHistory
+
+        self.source = database
+        opened = stack.enter_context(index.reading(database))
+        row = rows.read_one(opened.db, opened.schema, self.session.id)
+        if row is None:
+            return
+        if row.archived:
+            self.refusal = f"the proxy archived it; run: bili sessions restore {quote(row.id)}"
+            return
+        if row.egress:
+            self.refusal = f"its text is in egress tables; run: bili export {quote(row.id)} --full"
+        self._row_history = RowHistory(opened, row.id)
+        facts = self._facts(self._record) if self._record else None
+        if not facts or (facts.progress <= row.progress and not row.egress):
+            self.history, self.from_rows = self._row_history, True
+
+    def open_record(self) -> None:
+        if self.history or not self._record:
+            return
+        history = attempt(partial(RecordHistory, key=self._key), self._record)
+        if isinstance(history, Problem):
+            self.problems.append(history)
+        elif names.key_of(history.id) != self.session.key:
+            self.problems.append(Problem(self._record, "its name does not fit the id inside"))
+        else:
+            self.history, self.source, self.refusal = history, self._record, None
+
+    def _companions(self) -> list[str]:
+        """In the order in which the proxy looks."""
+        own = f"{records.stem_of(self._record or '')}{names.COMPANION_SUFFIX}"
+        files = [file for file in self.session.files if file.kind == "companion"]
+        unknown = os.path.join("_unknown", f"{self.session.key}{names.COMPANION_SUFFIX}")
+        files.sort(key=lambda f: (f.path != own, not f.path.endswith(unknown), -f.mtime_ns))
+        return [file.path for file in files]
+
+    def _stores(self) -> Iterator[tuple[str, Mapping[str, str]]]:
+        """(where, texts by ref). The proxy uses the first alone; the rest are a last resort."""
+        refs = self.history.refs if self.history else {}
+        if self.history and (own := self.history.store()):
+            # A store saved with the history was renumbered with it.
+            yield self.source, own.texts(refs) | own.texts({})
+        for path in self._companions():
+            store = attempt(partial(content.read, key=self._key), path)
+            if isinstance(store, Problem):
+                self.problems.append(store)
+            yield path, {} if isinstance(store, Problem) else store.texts(refs)
+        if self._row_history and not self.from_rows and (mirror := self._row_history.store()):
+            yield "index.db", mirror.texts(refs)
+
+    @cached_property
+    def _first_store(self) -> Mapping[str, str]:
+        return next(self._stores(), ("", {}))[1]
+
+    @cached_property
+    def _every_store(self) -> list[tuple[str, Mapping[str, str]]]:
+        return list(self._stores())
+
+    @cached_property
+    def _message_ids(self) -> Mapping[str, str]:
+        return {ref: raw for raw, ref in self.history.refs.items()} if self.history else {}
+
+    def _stored(self, ref: str) -> tuple[str, str] | None:
+        return next(((at, texts[ref]) for at, texts in self._every_store if ref in texts), None)
+
+    def stored_refs(self) -> set[str]:
+        return {ref for _, texts in self._every_store for ref in texts}
+
+    def message_refs(self) -> set[str]:
+        """Those that export gives a text for."""
+        if not self.history:
+            return set()
+        plain = (m for m in self.history.messages() if m.text is not None and not _is_stub(m))
+        return {self.history.refs[m.id] for m in plain if m.id in self.history.refs}
+
+    def ref_text(self, ref: str) -> RefText:
+        if ref in self._first_store:
+            return RefText(self._first_store[ref].encode())
+        for history in (self.history, self._row_history) if ref in self._message_ids else ():
+            for message in history.messages(self._message_ids[ref]) if history else ():
+                if message.text is not None and not _is_stub(message):
+                    return RefText(message.text.encode())
+        if found := self._stored(ref):
+            note = f"{ref} is not in the session's current store; took it from {found[0]}"
+            return RefText(found[1].encode(), note)
+        raise SessionctlError(self._why_not(ref))
+
+    def _why_not(self, ref: str) -> str:
+        lines = [f"session {self.session.id} has no text for {ref}"]
+        lines += dict.fromkeys([*map(str, self.problems), *filter(None, [self.refusal])])
+        for block, _ in self.history.blocks() if self.history else ():
+            if block.active and self._message_ids.get(ref) in block.effective_message_ids:
+                lines.append(f"It was folded into {block.block_id}; export the whole session.")
+        lines.append(f"Refs that exist: {ranges(self.stored_refs() | self.message_refs())}")
+        return "\n".join(lines)
+
+    def conversation(self) -> Iterator[Entry]:
+        if not self.history or self.refusal:
+            why = self.refusal or next(map(str, self.problems), "it has no record")
+            raise SessionctlError(f"session {self.session.id} cannot be exported: {why}")
+        for block, originals in self.history.blocks():
+            topic = " ".join(filter(None, [block.block_id, block.topic]))
+            topic += "" if block.active else " (superseded)"
+            yield Entry("summary", "summary", block.summary or "", topic=topic, originals=originals)
+        for message in self.history.messages():
+            ref, text = self.history.refs.get(message.id), message.text or ""
+            if _is_stub(message):
+                named = names.REF.search(text)
+                _, text = self._stored(ref or (named[0] if named else "")) or ("", text)
+            ref = ref if names.REF.fullmatch(ref or "") else None
+            yield Entry(message.role, message.content_type, text, message.tool_name, ref)
+
+
+@contextmanager
+def reading(session: Session, database: str, key: bytes | None) -> Iterator[Reader]:
+    reader = Reader(session, key)
+    try:
+        with ExitStack() as stack:
+            if session.row_bytes is not None:
+                reader.open_rows(stack, database)
+            reader.open_record()
+            yield reader
+    except DamagedError as error:
+        raise SessionctlError(f"{reader.source}: {error}") from None

@@ -1,0 +1,90 @@
+"""`doctor --verify`: every stored text, blob and export against its hash."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sessionctl.errors import DamagedError, SessionctlError
+from sessionctl.model import Extra, Finding, Inventory, Progress
+from sessionctl.stores.bili import content, retrieve
+from sessionctl.stores.bili.reader import reading
+from sessionctl.stores.bili.scan import Scan
+from sessionctl.system.files import digest_of
+from sessionctl.system.shell import operand, quote
+from sessionctl.units import counted, ranges
+
+_RESTORE = "Put the file back from a backup; do not trust the text of these refs."
+
+
+def _altered(where: str, store: content.ContentStore | None) -> Iterator[Finding]:
+    if store and (refs := content.facts_of(store).altered):
+        message = f"{where}: the stored text of {ranges(refs)} does not match its hash"
+        yield Finding("hash-mismatch", "error", message, _RESTORE)
+
+
+def _files(scan: Scan, progress: Progress) -> Iterator[Finding]:
+    """Read afresh: the cache cannot know of damage that left a file's times alone."""
+    for done, (_, file) in enumerate(scan.tree.companions):
+        progress("Verifying stores", done, len(scan.tree.companions))
+        with suppress(OSError, DamagedError):  # the scan has reported it
+            yield from _altered(file.path, content.read(file.path, scan.key))
+    for parts in scan.parts.values():
+        for file, facts in parts.copies:
+            if facts.inline_store and facts.inline_store.altered:
+                message = f"{file.path}: a text in its inline store does not match its hash"
+                yield Finding("hash-mismatch", "error", message, _RESTORE)
+
+
+def _database(scan: Scan, path: str, progress: Progress) -> Iterator[Finding]:
+    from sessionctl.stores.bili.db import index, rows
+
+    with index.reading(path) as opened:
+        for row in filter(None, (parts.row for parts in scan.parts.values())):
+            store = rows.read_store(opened.db, opened.schema, row.id)
+            yield from _altered(f"{path}, session {row.id}", store)
+        if not opened.schema.has("content"):
+            return
+        following = "SELECT rowid, hash, CAST(bytes AS BLOB) FROM content WHERE rowid > ? LIMIT 1"
+        (last,) = opened.db.execute("SELECT max(rowid) FROM content").fetchone()
+        rowid, wrong = 0, 0
+        while found := opened.db.execute(following, (rowid,)).fetchall():
+            rowid, digest, data = found[0]
+            wrong += hashlib.sha256(data or b"").hexdigest() != digest
+            progress("Verifying blobs", rowid, last)
+    if wrong:
+        message = f"{path}: the bytes of {counted(wrong, 'blob')} do not match their hash"
+        yield Finding("hash-mismatch", "error", message, "Restore it from sessions/backups.")
+
+
+def _exports(scan: Scan, inventory: Inventory) -> Iterator[Finding]:
+    sessions = {session.key: session for session in inventory.sessions}
+    by_owner: dict[str, list[Extra]] = {}
+    for extra in inventory.extras:
+        if extra.file.kind == "export" and extra.owner and len(extra.claimed_by) == 1:
+            by_owner.setdefault(extra.owner, []).append(extra)
+    for key, extras in by_owner.items():
+        with (
+            suppress(SessionctlError),
+            reading(sessions[key], scan.roots.database, scan.key) as read,
+        ):
+            for extra in extras:
+                path, ref = extra.file.path, retrieve.ref_of(extra.file)
+                try:
+                    if hashlib.sha256(read.ref_text(ref).data).hexdigest() != digest_of(path):
+                        fix = f"sessionctl export {operand(sessions[key].id)} {ref}"
+                        message = f"{path} differs from the stored text"
+                        yield Finding("export-mismatch", "error", message, fix)
+                except SessionctlError:
+                    message = f"{path} is in no store, so it may be the only copy of its text"
+                    yield Finding("export-only-copy", "info", message, f"cp {quote(path)} .")
+
+
+def findings(scan: Scan, inventory: Inventory, progress: Progress) -> Iterator[Finding]:
+    yield from _files(scan, progress)
+    if scan.index:
+        try:
+            yield from _database(scan, scan.index.path, progress)
+        except DamagedError as error:
+            message = f"{scan.index.path}: {error}"
+            yield Finding("hash-mismatch", "error", message, "Restore it from sessions/backups.")
+    yield from _exports(scan, inventory)

@@ -1,0 +1,1 @@
+"""Files, processes and JSON, with no knowledge of any store."""
