@@ -108,7 +108,8 @@ def _write(
                         os.utime(partial, ns=(packed.mtime_ns, packed.mtime_ns))
                     flush_to_disk(file)
     # Every hash has matched. A record appears after its companions, and the winner first.
-    for packed in sorted([*missing][::-1], key=lambda packed: packed.kind in PRIMARY_KINDS):
+    backwards = list(reversed(missing))
+    for packed in sorted(backwards, key=lambda packed: packed.kind in PRIMARY_KINDS):
         publish(_partial(missing[packed]), missing[packed])
 
 

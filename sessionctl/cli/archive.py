@@ -94,7 +94,8 @@ def _plan_lines(selected: Sequence[Selected], copy: bool) -> Iterator[str]:
     rows = [(size_text(s.size), s.store, s.id, s.title or "") for s in sessions]
     yield from terminal.table(rows, "><<<")
     size = size_text(sum(session.size for session in sessions))
-    yield f"Would {'copy' if copy else 'archive'} {counted(len(sessions), 'session')}, {size} in all."
+    verb = "copy" if copy else "archive"
+    yield f"Would {verb} {counted(len(sessions), 'session')}, {size} in all."
     yield from _restore_notes(selected, copy)
 
 

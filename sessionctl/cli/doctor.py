@@ -83,7 +83,8 @@ def _database(facts: _Report) -> str:
         f"index.db is {size_text(facts['bytes'])} with a WAL of {size_text(facts['walBytes'])}; "
         f"{counted(facts['freePages'], 'free page')} ({size_text(facts['freeBytes'])}), "
         f"{counted(facts['unreferencedBlobs'], 'unreferenced blob')} "
-        f"({size_text(facts['unreferencedBytes'])}). Apparent storage mode: {facts['storageMode']}.",
+        f"({size_text(facts['unreferencedBytes'])}). "
+        f"Apparent storage mode: {facts['storageMode']}.",
         "  ",
     )
 
@@ -108,7 +109,8 @@ def _store(store: _Report, roots: Sequence[_Report]) -> Iterator[str]:
 
 
 def _finding(finding: _Report) -> Iterator[str]:
-    yield f"  {styled(finding['severity'], _COLOURS[finding['severity']], bold=True)} {finding['code']}"
+    severity = styled(finding["severity"], _COLOURS[finding["severity"]], bold=True)
+    yield f"  {severity} {finding['code']}"
     yield paragraph(finding["message"], "    ")
     yield f"    {styled('fix:', 'green')} {styled(finding['fix'])}"
 

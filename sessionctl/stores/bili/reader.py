@@ -93,13 +93,10 @@ class Reader:
             store = attempt(partial(content.read, key=self._key), path)
             if isinstance(store, Problem):
                 self.problems.append(store)
-            yield path, {} if isinstance(store, Problem) else store.texts(refs)
+            else:
+                yield path, store.texts(refs)
         if self._row_history and not self.from_rows and (mirror := self._row_history.store()):
             yield "index.db", mirror.texts(refs)
-
-    @cached_property
-    def _first_store(self) -> Mapping[str, str]:
-        return next(self._stores(), ("", {}))[1]
 
     @cached_property
     def _every_store(self) -> list[tuple[str, Mapping[str, str]]]:
@@ -123,8 +120,10 @@ class Reader:
         return {self.history.refs[m.id] for m in plain if m.id in self.history.refs}
 
     def ref_text(self, ref: str) -> RefText:
-        if ref in self._first_store:
-            return RefText(self._first_store[ref].encode())
+        where, texts = next(self._stores(), ("", {}))
+        if ref in texts:
+            note = f"{self.problems[-1]}; took {ref} from {where}" if self.problems else None
+            return RefText(texts[ref].encode(), note)
         for history in (self.history, self._row_history) if ref in self._message_ids else ():
             for message in history.messages(self._message_ids[ref]) if history else ():
                 if message.text is not None and not _is_stub(message):
