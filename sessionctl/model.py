@@ -197,6 +197,9 @@ class Compaction(Struct, frozen=True):
     freed_inside: int
     shrunk: int
 
+    def as_item(self, store: str) -> Item:
+        return Item(store, "database", None, self.path, self.shrunk, "vacuum")
+
 
 class Plan(Struct, frozen=True):
     store: str

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sessionctl import places
 from sessionctl.errors import SessionctlError, SettingsError, cause_of
-from sessionctl.gc.sweep import Remover
+from sessionctl.gc.remover import CHANGED, Remover
 from sessionctl.model import File, Problem, Progress
 from sessionctl.stores.bili import relocation
 from sessionctl.stores.bili.roots import NAME
@@ -220,10 +220,9 @@ def verify(contents: Contents, progress: Progress) -> None:
 
 def remove_old(contents: Contents, remover: Remover, stopped: Callable[[], bool]) -> None:
     for file in {file.path: file for file, _ in contents.files}.values():
-        failures = len(remover.failed)
         if stopped():
             return
-        if not remover.remove(file, NAME, None, "relocated") and len(remover.failed) == failures:
+        if remover.remove(file, NAME, None, "relocated") == CHANGED:
             remover.failed.append(Problem(file.path, "changed since it was verified"))
     for source, _ in contents.links:
         discard(source)

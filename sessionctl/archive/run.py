@@ -15,7 +15,7 @@ from sessionctl.archive.plan import OPEN, any_open
 from sessionctl.archive.selection import Selected
 from sessionctl.errors import SessionctlError, explain
 from sessionctl.gc.audit import audit_log
-from sessionctl.gc.sweep import CHANGED, Remover, all_unchanged
+from sessionctl.gc.remover import CHANGED, Remover, all_unchanged
 from sessionctl.model import Keep, Kept, Policy, Problem, Progress, Session
 from sessionctl.system.processes import open_files
 from sessionctl.system.signals import deferred_stop
@@ -119,7 +119,7 @@ class _Archiver:
         for file in pack.files_of(session, belongings):
             if belongings.shared_with.get(file.path, frozenset()) - self._gone - {session.key}:
                 left.append(file.path)
-            elif not remover.remove(file, session.store, session.id, "archived"):
+            elif remover.remove(file, session.store, session.id, "archived"):
                 return None
         self._gone.add(session.key)
         remover.prune(belongings.folders)

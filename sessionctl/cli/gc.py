@@ -4,7 +4,6 @@ from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any
 
 import typer
-from msgspec.structs import asdict
 
 from sessionctl import config, pins, stores
 from sessionctl.cli import options, terminal
@@ -92,7 +91,7 @@ def _document(
         "bytesFreed": 0 if dry_run else _total(outcome),
         "bytesFreedInDatabase": outcome.freed_inside,
         "interrupted": outcome.interrupted,
-        "items": [asdict(item) for item in outcome.items],
+        "items": outcome.items,
         "kept": [kept.as_json() for kept in outcome.kept],
         "holds": [{"code": h.code, "message": h.message, "fix": h.fix} for h in holds],
         "failed": [failure.as_json() for failure in outcome.failed],

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from sessionctl import relocate as moving
 from sessionctl.cli import options, terminal
 from sessionctl.gc.audit import audit_log
-from sessionctl.gc.sweep import Remover
+from sessionctl.gc.remover import Remover
 from sessionctl.lock import exclusive_run
 from sessionctl.model import Problem, Progress
 from sessionctl.system.shell import quote, set_variable

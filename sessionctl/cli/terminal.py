@@ -62,8 +62,10 @@ def emit_json(document: Any) -> None:
     """ASCII only, so that it is safe in any terminal and any encoding."""
     import json
 
+    from msgspec.structs import asdict
+
     layout: dict[str, Any] = {"indent": 2} if sys.stdout.isatty() else {"separators": (",", ":")}
-    print(json.dumps(document, check_circular=False, **layout))
+    print(json.dumps(document, default=asdict, check_circular=False, **layout))
 
 
 def short_path(path: str) -> str:

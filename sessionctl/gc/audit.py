@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from sessionctl.units import iso
 
 MAX_BYTES = 10_000_000
 # ASCII only, so that no id or path can put a control character into a log line.
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def path() -> str:
@@ -28,6 +29,7 @@ class AuditLog:
         self._size = 0
         self._waiting = bytearray()
         self._mid_line = False
+        self._writing = threading.Lock()
         self.error: OSError | None = None
 
     def removed(self, item: Item, last_touched: float | None) -> None:
@@ -45,8 +47,9 @@ class AuditLog:
 
     def write(self, event: str, **fields: Any) -> None:
         line = _encode({"time": iso(time.time()), "event": event, **fields})
-        self._waiting += f"{line}\n".encode()
-        self.flush()
+        with self._writing:
+            self._waiting += f"{line}\n".encode()
+            self.flush()
 
     def _open(self) -> int:
         os.makedirs(os.path.dirname(path()), 0o700, exist_ok=True)

@@ -203,9 +203,7 @@ def items(plan: Plan) -> Iterator[Item]:
         if step.session and step.session.row_bytes is not None and plan.compaction:
             yield Item(plan.store, "rows", step.owner, plan.compaction.path, 0, step.reason)
     if plan.compaction and plan.compaction.shrunk:
-        yield Item(
-            plan.store, "database", None, plan.compaction.path, plan.compaction.shrunk, "vacuum"
-        )
+        yield plan.compaction.as_item(plan.store)
 
 
 def evict(plans: Sequence[Plan], inventories: Sequence[Inventory], excess: int) -> list[Plan]:

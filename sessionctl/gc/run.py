@@ -13,7 +13,7 @@ from sessionctl.gc import memory
 from sessionctl.gc.audit import AuditLog, audit_log
 from sessionctl.gc.plan import Context, evict, items, plan
 from sessionctl.gc.sweep import sweep
-from sessionctl.model import File, Inventory, Outcome, Plan, Policy, Progress, Session
+from sessionctl.model import File, Inventory, Item, Outcome, Plan, Policy, Progress, Session
 from sessionctl.stores.protocol import Store
 from sessionctl.system.processes import open_files
 from sessionctl.system.signals import deferred_stop
@@ -74,11 +74,15 @@ def fit(
     return [replace(each, plan=new) for each, new in zip(prepared, plans, strict=True)], total
 
 
+def _in_order(found: Iterable[Item]) -> list[Item]:
+    return sorted(found, key=lambda item: item.path)
+
+
 def expected(prepared: Sequence[Prepared]) -> Outcome:
     """What `collect` does if nothing changes or fails, which is what a dry run shows."""
     plans = [each.plan for each in prepared]
     return Outcome(
-        [item for plan in plans for item in items(plan)],
+        _in_order(item for plan in plans for item in items(plan)),
         [kept for plan in plans for kept in plan.kept],
         freed_inside=sum(plan.compaction.freed_inside for plan in plans if plan.compaction),
     )
@@ -115,7 +119,7 @@ def collect(prepared: Sequence[Prepared], policy: Policy, progress: Progress) ->
             if not stopped():
                 memory.end(each.plan, (failure.path for failure in outcomes[-1].failed))
         outcome = Outcome(
-            [item for outcome in outcomes for item in outcome.items],
+            _in_order(item for outcome in outcomes for item in outcome.items),
             [kept for outcome in outcomes for kept in outcome.kept],
             [failure for outcome in outcomes for failure in outcome.failed],
             sum(outcome.freed_inside for outcome in outcomes),

@@ -1,12 +1,13 @@
-"""Carries out a plan. `Remover` is the one place where other programs' files are unlinked."""
+"""Carries out a plan, checking everything once more just before it goes."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
+from typing import TypeVar
 
 from sessionctl.errors import cause_of
 from sessionctl.gc.audit import AuditLog
 from sessionctl.gc.plan import ANCESTOR
+from sessionctl.gc.remover import CHANGED, Remover, all_unchanged
 from sessionctl.model import (
     PRIMARY_KINDS,
     File,
@@ -21,121 +22,108 @@ from sessionctl.model import (
     Step,
 )
 from sessionctl.stores.protocol import Keeper
-from sessionctl.system.files import if_unchanged
+
+T = TypeVar("T")
 
 # Sessions per transaction: few enough to keep the WAL small, enough to share one sync.
-BATCH = 100
-CHANGED = Keep("changed", "it changed since the scan")
-FAILED = Keep("failed", "a part of it could not be removed")
+BATCH = 200
+# An unlink mostly waits for the volume, so in a large sweep several are kept under way.
+THREADS, THREADS_FROM = 4, 500
+_ROLLED_BACK = Keep("failed", "its rows could not be removed")
+_NOT_REACHED = Keep("interrupted", "the run was stopped before it got this far")
 
-
-def all_unchanged(files: Iterable[File]) -> bool:
-    return all(map(if_unchanged, files))
-
-
-class Remover:
-    """Unlinks files one at a time, and counts only what really went."""
-
-    def __init__(self, audit: AuditLog) -> None:
-        self._audit = audit
-        self.items: list[Item] = []
-        self.failed: list[Problem] = []
-
-    def remove(self, file: File, store: str, session_id: str | None, reason: str) -> bool:
-        """False, with the file left alone, if it changed since `file` or cannot be unlinked."""
-        now = if_unchanged(file)
-        if not now:
-            return False
-        try:
-            os.unlink(file.path)
-        except OSError as error:
-            self.failed.append(Problem(file.path, cause_of(error)))
-            return False
-        freed = now.size if now.links == 1 else 0
-        self.record(Item(store, file.kind, session_id, file.path, freed, reason), file.mtime)
-        return True
-
-    def record(self, item: Item, last_touched: float | None = None) -> None:
-        self.items.append(item)
-        self._audit.removed(item, last_touched)
-
-    def prune(self, folders: Iterable[str]) -> None:
-        """Deepest first. rmdir refuses a folder with anything in it, and a link."""
-        for folder in sorted(folders, reverse=True):
-            with suppress(OSError):
-                os.rmdir(folder)
+_Doomed = tuple[Step, Session]
 
 
 class _Sweep:
-    def __init__(self, plan: Plan, keeper: Keeper, audit: AuditLog) -> None:
-        self.plan, self.keeper, self.remover = plan, keeper, Remover(audit)
+    def __init__(
+        self, plan: Plan, keeper: Keeper, audit: AuditLog, stopped: Callable[[], bool]
+    ) -> None:
+        self.plan, self.keeper, self.stopped = plan, keeper, stopped
+        self.remover = Remover(audit)
         self.gone: set[str] = set()
-        self.kept: list[Kept] = []
+        self.kept: dict[str, Kept] = {}
+        self.map: Callable[..., Iterator[None]] = map
 
-    def _remove(self, step: Step, files: Iterable[File]) -> bool:
-        """Stops at the first file that stays."""
-        return all(self.remover.remove(f, self.plan.store, step.owner, step.reason) for f in files)
+    def each(self, work: Callable[[T], None], items: Sequence[T]) -> None:
+        def share(start: int) -> None:
+            for item in items[start : start + size]:
+                work(item)
 
-    def _begin(self, step: Step, session: Session) -> Keep | None:
-        """Remove the records, winner last, and drop the rows. Returns why not, if not."""
+        size = len(items) // THREADS + 1
+        list(self.map(share, range(0, len(items), size)))
+
+    def _remove(self, step: Step, file: File) -> Keep | None:
+        return self.remover.remove(file, self.plan.store, step.owner, step.reason)
+
+    def _objection(self, step: Step, session: Session) -> Keep | None:
+        if self.stopped():
+            return _NOT_REACHED
         if not self.gone.issuperset(step.after):
             return ANCESTOR
-        if objection := self.keeper.objection(session):
-            return objection
         # A lone record is checked as it is removed; anything more is checked up front as well.
         lone = len(step.files) == 1 and not session.orphan
-        if not lone and not all_unchanged(step.files):
-            return CHANGED
-        failures = len(self.remover.failed)
-        if not self._remove(step, [file for file in step.files if file.kind in PRIMARY_KINDS]):
-            return FAILED if len(self.remover.failed) > failures else CHANGED
-        self.keeper.drop_rows(session)
-        return None
+        return self.keeper.objection(session) or (
+            None if lone or all_unchanged(step.files) else CHANGED
+        )
 
-    def sessions(self, batch: Sequence[Step], stopped: Callable[[], bool]) -> None:
+    def _remove_records(self, doomed: _Doomed) -> None:
+        """The winner goes last, and the first record that stays keeps all that follows it."""
+        step, session = doomed
+        why = self._objection(step, session)
+        for file in step.files:
+            if not why and file.kind in PRIMARY_KINDS:
+                why = self._remove(step, file)
+        if why:
+            self.kept[session.key] = Kept(session, why)
+
+    def _remove_rest(self, doomed: _Doomed) -> None:
+        step, session = doomed
+        if session.row_bytes is not None and self.plan.compaction:
+            path = self.plan.compaction.path
+            rows = Item(self.plan.store, "rows", step.owner, path, 0, step.reason)
+            self.remover.record(rows, session.last_activity)
+        for file in step.files:
+            if file.kind not in PRIMARY_KINDS:
+                self._remove(step, file)
+
+    def sessions(self, batch: Sequence[_Doomed]) -> None:
         """Records, then rows, then companions: a kill leaves a whole session or a stray store."""
-        begun = []
+        begun: list[_Doomed] = []
         try:
             with self.keeper.transaction():
-                for step in batch:
-                    if not step.session or stopped():
-                        break
-                    if why := self._begin(step, step.session):
-                        self.kept.append(Kept(step.session, why))
-                    else:
-                        self.gone.add(step.session.key)
-                        begun.append((step, step.session))
+                self.each(self._remove_records, batch)
+                begun = [doomed for doomed in batch if doomed[1].key not in self.kept]
+                for _, session in begun:
+                    self.keeper.drop_rows(session)
         except OSError as error:
             self.remover.failed.append(Problem(error.filename, cause_of(error)))
-            self.gone -= {session.key for _, session in begun if session.row_bytes is not None}
-            settled = self.gone | {kept.session.key for kept in self.kept}
-            stayed = [s.session for s in batch if s.session and s.session.key not in settled]
-            self.kept += [Kept(session, FAILED) for session in stayed]
-        for step, session in begun:
-            if session.key not in self.gone:
-                continue
-            if session.row_bytes is not None and self.plan.compaction:
-                path = self.plan.compaction.path
-                rows = Item(self.plan.store, "rows", step.owner, path, 0, step.reason)
-                self.remover.record(rows, session.last_activity)
-            for file in step.files:
-                if file.kind not in PRIMARY_KINDS:
-                    self._remove(step, [file])
+            begun = [doomed for doomed in begun if doomed[1].row_bytes is None]
+            done = {session.key for _, session in begun}
+            for _, session in batch:
+                if session.key not in done:
+                    self.kept.setdefault(session.key, Kept(session, _ROLLED_BACK))
+        self.gone.update(session.key for _, session in begun)
+        self.each(self._remove_rest, begun)
 
     def extra(self, step: Step) -> None:
-        if self.gone.issuperset(step.after) and all_unchanged(step.relies_on):
-            self._remove(step, step.files)
+        if (
+            not self.stopped()
+            and self.gone.issuperset(step.after)
+            and all_unchanged(step.relies_on)
+        ):
+            self._remove(step, step.files[0])
 
 
-def _batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
-    """A parent never shares a transaction with its child, whose removal could be rolled back."""
-    batch: dict[str, Step] = {}
+def _batches(steps: Iterable[Step]) -> Iterator[list[_Doomed]]:
+    """A parent never shares a batch with its child, which may yet turn out to stay."""
+    batch: dict[str, _Doomed] = {}
     for step in steps:
         if len(batch) == BATCH or not batch.keys().isdisjoint(step.after):
             yield list(batch.values())
             batch = {}
         if step.session:
-            batch[step.session.key] = step
+            batch[step.session.key] = step, step.session
     if batch:
         yield list(batch.values())
 
@@ -143,26 +131,30 @@ def _batches(steps: Iterable[Step]) -> Iterator[list[Step]]:
 def sweep(
     plan: Plan, keeper: Keeper, audit: AuditLog, stopped: Callable[[], bool], progress: Progress
 ) -> Outcome:
-    run = _Sweep(plan, keeper, audit)
-    sessions = [step for step in plan.steps if step.session]
-    for batch in _batches(sessions):
-        if not stopped():
-            progress("Removing", len(run.gone), len(plan.steps))
-            run.sessions(batch, stopped)
-    for done, step in enumerate(plan.steps[len(sessions) :], len(sessions)):
-        if not stopped():
-            progress("Removing", done, len(plan.steps))
-            run.extra(step)
+    run, total = _Sweep(plan, keeper, audit, stopped), len(plan.steps)
+    extras = [step for step in plan.steps if not step.session]
+    with ExitStack() as stack:
+        if total >= THREADS_FROM:
+            from concurrent.futures import ThreadPoolExecutor
+
+            run.map = stack.enter_context(ThreadPoolExecutor(THREADS)).map
+        for batch in _batches(plan.steps[: total - len(extras)]):
+            progress("Removing", len(run.gone), total)
+            if stopped():
+                run.kept |= {session.key: Kept(session, _NOT_REACHED) for _, session in batch}
+            else:
+                run.sessions(batch)
+        for start in range(0, len(extras), BATCH):
+            progress("Removing", total - len(extras) + start, total)
+            run.each(run.extra, extras[start : start + BATCH])
     remover = run.remover
     remover.prune(plan.folders)
     compaction, failure = keeper.finish({item.path for item in remover.items}, stopped)
     if compaction and compaction.shrunk:
-        remover.record(
-            Item(plan.store, "database", None, compaction.path, compaction.shrunk, "vacuum")
-        )
+        remover.record(compaction.as_item(plan.store))
     return Outcome(
         remover.items,
-        [*plan.kept, *run.kept],
+        [*plan.kept, *run.kept.values()],
         [*remover.failed, *filter(None, [failure])],
         compaction.freed_inside if compaction else 0,
     )
