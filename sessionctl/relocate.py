@@ -165,6 +165,7 @@ def copy(
     save(os.path.join(destination, _RECORD), record, durable=True)
     for _, target in contents.folders:
         os.makedirs(target, 0o700, exist_ok=True)
+        discard(os.path.join(target, PARTIAL))
     problems = list(_each_file(contents, "Copying", place, progress))
     for source, target in contents.links:
         # A relative link to something that does not move has to become absolute.

@@ -36,10 +36,16 @@ def everything(names: Iterable[str], progress: Progress) -> tuple[list[Known], l
     return [k for known, _ in found for k in known], [p for _, problems in found for p in problems]
 
 
+def _has_id(known: Known, query: str) -> bool:
+    session, refs = known.session, known.store.refs
+    nameless = session.id == session.key
+    return session.id == query or bool(nameless and refs and refs.key_of(query) == session.key)
+
+
 def resolve(query: str, known: Sequence[Known], what: str = "session") -> Known:
     """An exact id, else a unique label, else a unique start of either."""
     matches = (
-        [k for k in known if k.session.id == query]
+        [k for k in known if _has_id(k, query)]
         or [k for k in known if query in (k.session.label, k.session.key)]
         or [k for k in known if query and k.session.id.startswith(query)]
         or [k for k in known if query and (k.session.label or "").startswith(query)]

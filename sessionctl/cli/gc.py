@@ -102,16 +102,11 @@ def _removals(outcome: Outcome, verbose: bool) -> list[str]:
     from sessionctl.doctor.usage import tally
 
     if verbose:
-        rows = [
-            (
-                size_text(i.bytes),
-                i.kind,
-                i.reason,
-                i.session if i.kind == "rows" and i.session else terminal.short_path(i.path),
-            )
+        lines = [
+            (size_text(i.bytes), i.kind, i.reason, i.session or "-", terminal.short_path(i.path))
             for i in outcome.items
         ]
-        return terminal.table(rows, "><<<", "  ", cut=False)
+        return terminal.table(lines, "><<<<", "  ", cut=False)
     kinds = tally(((item.kind, item.bytes) for item in outcome.items), "kind", "items")
     rows = [(size_text(k["bytes"]), f"{k['items']:,}", k["kind"], "") for k in kinds]
     return terminal.table(rows, ">><<", "  ")

@@ -47,6 +47,9 @@ class Keeper(Protocol):
 class RefStore(Protocol):
     """The part of a store whose sessions hold texts under refs."""
 
+    def key_of(self, session_id: str) -> str:
+        """How a session is found by its id when no readable file gives that id."""
+
     def find(self, session_id: str) -> Session | None:
         """A short cut to the session with exactly this id. None does not prove there is none."""
 

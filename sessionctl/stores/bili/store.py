@@ -52,6 +52,9 @@ class BiliStore:
         self._scan = Scan(self._roots, self._key, policy)
         return self._scan.run(progress)
 
+    def key_of(self, session_id: str) -> str:
+        return names.key_of(session_id)
+
     def find(self, session_id: str) -> Session | None:
         from sessionctl.stores.bili import lookup
 

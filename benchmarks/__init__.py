@@ -1,0 +1,1 @@
+"""Times every command as a whole process. Run: python -m benchmarks [GROUP ...]"""

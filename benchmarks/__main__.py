@@ -1,0 +1,20 @@
+import sys
+
+from benchmarks import agents, archives, database, proxy, streams
+
+GROUPS = {
+    "proxy": proxy.run,
+    "record": proxy.one_large_record,
+    "database": database.run,
+    "agents": agents.run,
+    "files": agents.many_files,
+    "archives": archives.run,
+    "transcript": archives.one_large_transcript,
+    "streams": streams.run,
+}
+
+if unknown := set(sys.argv[1:]) - GROUPS.keys():
+    sys.exit(f"unknown group {unknown.pop()}; the groups are {', '.join(GROUPS)}")
+for name in sys.argv[1:] or GROUPS:
+    print(f"\n## {name}")
+    GROUPS[name]()

@@ -1,0 +1,44 @@
+"""Each agent's store, and a home with very many files."""
+
+import random
+
+from benchmarks.measuring import scratch_home, show
+from benchmarks.text import passage
+from tests.support.agents import NAMES, Agents, uid
+
+
+def run():
+    for name in NAMES:
+        for count in (200, 2000):
+            with scratch_home() as home:
+                rng, write = random.Random(count), getattr(Agents(home.path), name)
+                for number in range(count):
+                    size = int(rng.paretovariate(1.2) * 20_000) % 8_000_000
+                    write(uid(number), result=passage(rng, size), project=f"p{number % 20}")
+                home.settle()
+                for command in (["doctor"], ["list"], ["show", uid(1)], ["export", uid(1)]):
+                    home.report(f"{name} {count}: {command[0]}", *command)
+                show(
+                    f"{name} {count}: archive; restore",
+                    f"{home.ctl('archive', uid(1))}; {home.ctl('restore', uid(1))}",
+                )
+
+
+def _against_du(home, label):
+    home.settle()
+    du = home.time("du", "-s", ".", rounds=3)
+    for phase, cold in (("first", True), ("repeat", False)):
+        cost = home.ctl("doctor", rounds=3, cold=cold)
+        show(f"{label}: {phase} doctor", f"{cost}; {cost.seconds / du.seconds:.1f}x du -s")
+
+
+def many_files():
+    """300,000 files, first mostly file history and then as very many sessions."""
+    for label, sessions, each in (("3,000 sessions", 3000, 99), ("30,000 sessions", 30_000, 9)):
+        with scratch_home() as home:
+            agents = Agents(home.path)
+            for number in range(sessions):
+                agents.claude(uid(number), project=f"p{number % 50}")
+                for version in range(each):
+                    agents.file(f".claude/file-history/{uid(number)}/8eb684996dc9327d@v{version}")
+            _against_du(home, label)

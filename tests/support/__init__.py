@@ -1,0 +1,1 @@
+"""Builders and helpers for the tests and the benchmarks."""

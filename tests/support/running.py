@@ -1,0 +1,170 @@
+"""Running sessionctl, in this process or as a real one, and looking at what it did."""
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from sessionctl.cli.main import run
+
+
+@dataclass
+class Done:
+    status: int
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.raw)
+
+
+class Runner:
+    def __init__(self, capture):
+        self._capture = capture
+
+    def __call__(self, *arguments, status=0):
+        got = run([str(argument) for argument in arguments])
+        out, err = self._capture.readouterr()
+        assert got == status, err.decode() or out.decode()
+        return Done(got, out, err.decode())
+
+    def json(self, *arguments, status=0):
+        return self(*arguments, "--json", status=status).json
+
+    def reasons(self, *arguments):
+        """Run gc, and return why each session was kept."""
+        return {kept["session"]: kept["reason"] for kept in self.json("gc", *arguments)["kept"]}
+
+    def findings(self, *arguments, status=0):
+        found = self.json("doctor", *arguments, status=status)["findings"]
+        return {finding["code"]: finding for finding in found}
+
+
+def command(*arguments, prelude=""):
+    code = f"{prelude}\nfrom sessionctl.cli.main import main\nmain()"
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def spawn(*arguments, prelude="", **options):
+    done = subprocess.run(
+        command(*arguments, prelude=prelude), capture_output=True, timeout=60, **options
+    )
+    return Done(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+
+
+def at_step(number, action, events=("os.remove", "os.rename", "os.rmdir", "os.link", "os.chmod")):
+    """A prelude that runs `action` just before the process's nth change to the disk."""
+    return f"""
+import itertools, os, signal, sys
+steps = itertools.count(1)
+def hook(event, arguments):
+    if event in {events!r} and next(steps) == {number}:
+        {action}
+sys.addaudithook(hook)
+"""
+
+
+def kills(*arguments, before):
+    """Kill a run at each of its steps in turn, yielding after each, until one gets to its end."""
+    for step in count(1):
+        before()
+        done = spawn(*arguments, prelude=at_step(step, "os.kill(os.getpid(), signal.SIGKILL)"))
+        if done.status != -signal.SIGKILL:
+            assert done.status == 0, done.err
+            assert step > 3, "the run had hardly any steps"
+            return
+        yield step
+
+
+@contextmanager
+def bystander(code, *arguments):
+    """Another process, which runs `code` and then waits."""
+    program = f"import sys\n{code}\nprint('ready', flush=True)\nsys.stdin.read()"
+    line = [sys.executable, "-c", program, *map(str, arguments)]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+        finally:
+            process.kill()
+
+
+def holding_open(path):
+    return bystander("held = open(sys.argv[1])", path)
+
+
+def dead_pid():
+    with subprocess.Popen([sys.executable, "-c", ""]) as process:
+        return process.pid
+
+
+def tree(home, times=False):
+    """Hash, size and mode of every file but our own and SQLite's scratch files."""
+    found = {}
+    for path in Path(home).rglob("*"):
+        relative, status = path.relative_to(home), path.lstat()
+        scratch = path.name.endswith("-shm") or (path.name.endswith("-wal") and not status.st_size)
+        if (
+            path.is_file()
+            and not path.is_symlink()
+            and not scratch
+            and "sessionctl" not in relative.parts
+        ):
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            found[str(relative)] = (
+                digest,
+                status.st_size,
+                status.st_mode,
+                times and status.st_mtime_ns,
+            )
+    return found
+
+
+def refuse(monkeypatch, function, *paths, error=13):
+    """Make one os function fail on some paths. Permission bits would not stop root."""
+    real, names = getattr(os, function), set(map(str, paths))
+
+    def failing(path, *arguments, **options):
+        if str(path) in names:
+            raise OSError(error, os.strerror(error), str(path))
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, function, failing)
+
+
+def after_the_scan(monkeypatch, action):
+    """Run `action` between gc's plan and its sweep."""
+    from sessionctl.gc import run as gc_run
+
+    real = gc_run.collect
+
+    def delayed(*arguments):
+        action()
+        return real(*arguments)
+
+    monkeypatch.setattr(gc_run, "collect", delayed)
+
+
+def on_a_small_volume(home, size, script, *arguments):
+    """Run a shell script with a tmpfs of that size as the home, filled from the present one."""
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a private mount namespace")
+    volume = f"{home}-volume"
+    setup = f'mkdir "$V" && mount -t tmpfs -o size={size},nr_inodes=200 none "$V"'
+    setup += ' && cp -a "$HOME"/. "$V" && export HOME="$V"'
+    line = ["unshare", "-rm", "sh", "-c", f"{setup} && {script}", "sh", *command(*arguments)]
+    return subprocess.run(line, env=os.environ | {"V": volume}, capture_output=True, text=True)

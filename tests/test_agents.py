@@ -1,0 +1,315 @@
+"""The five agents' stores."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+import zstandard
+
+from sessionctl.stores.agents import jsonl
+from tests.support.agents import NAMES, lines, stamp, uid
+from tests.support.frames import rewrite
+from tests.support.running import bystander, dead_pid, tree
+
+A, B, C = uid(1), uid(2), uid(3)
+each_agent = pytest.mark.parametrize("name", NAMES)
+
+
+def dialogue(ctl, session=A):
+    _, *entries = map(json.loads, ctl("export", session, "--format", "jsonl").out.splitlines())
+    return [(entry["role"], entry["text"]) for entry in entries]
+
+
+def prompts(ctl, session=A):
+    return [text for role, text in dialogue(ctl, session) if role == "user"]
+
+
+@each_agent
+def test_list_show_export_and_doctor(agents, ctl, name):
+    path = getattr(agents, name)(
+        A, prompt="Fix *this* \ud83d", more=[{"type": "from the future"}, [1]]
+    )
+    rewrite(path, lambda data: data + b'{"torn')
+    (listed,) = ctl.json("list")["sessions"]
+    assert (listed["store"], listed["id"], listed["title"]) == (name, A, "Fix *this* \ufffd")
+    assert dialogue(ctl) == [
+        ("user", "Fix *this* \ufffd"),
+        ("assistant", '{"command":"make"}'),
+        ("tool", "all green"),
+        ("assistant", "Done."),
+    ]
+    assert ctl.json("show", A[:8])["kept"]["reason"] == "transcript"
+    (store,) = ctl.json("doctor", "--store", name)["stores"]
+    assert store["projects"] == [
+        {"project": "/code/app", "sessions": 1, "bytes": path.stat().st_size}
+    ]
+    assert store["largestFiles"][0]["path"] == str(path)
+
+
+@each_agent
+@pytest.mark.parametrize("content_age", [2, 90])
+def test_age_is_the_later_of_content_and_mtime(agents, ctl, name, content_age):
+    path = getattr(agents, name)(A, content_age)
+    agents.file(path, path.read_bytes(), 30)
+    assert ctl.json("list")["sessions"][0]["lastActivity"][:10] == stamp(min(content_age, 30))[:10]
+
+
+def test_a_last_line_longer_than_the_window_still_gives_its_time(agents, ctl, monkeypatch):
+    monkeypatch.setattr(jsonl, "WINDOW", 1000)
+    agents.claude(
+        A,
+        more=[
+            {"type": "custom-title", "customTitle": "Named"},
+            {"timestamp": stamp(2), "data": "x" * 50_000},
+        ],
+    )
+    (listed,) = ctl.json("list")["sessions"]
+    assert (listed["lastActivity"][:10], listed["title"]) == (stamp(2)[:10], "Named")
+
+
+def test_a_line_past_the_limit_is_an_error_and_not_a_gap(agents, ctl, monkeypatch):
+    monkeypatch.setattr(jsonl, "MAX_LINE", 1000)
+    path = agents.pi(A, result="x" * 1000)
+    assert f"{path}: a line is longer" in ctl("export", A, status=1).err
+
+
+@pytest.mark.parametrize("name", ["qwen", "claude", "gemini", "pi"])
+def test_one_id_in_two_projects_is_one_session(agents, ctl, name):
+    paths = [getattr(agents, name)(A, project=project) for project in ("one", "two")]
+    assert {file["path"] for file in ctl.json("show", A)["files"]} == set(map(str, paths))
+
+
+def test_titles(agents, ctl):
+    (
+        agents.qwen(uid(1)),
+        agents.file(f".qwen/projects/-code-app/chats/{uid(1)}.title.json", {"displayName": "qwen"}),
+    )
+    agents.claude(
+        uid(2),
+        more=[
+            {"type": "custom-title", "customTitle": "claude"},
+            {"type": "ai-title", "aiTitle": "x"},
+        ],
+    )
+    (
+        agents.codex(uid(3)),
+        agents.file(
+            ".codex/session_index.jsonl",
+            lines({"id": uid(3), "thread_name": n} for n in ("x", "codex")),
+        ),
+    )
+    agents.gemini(uid(4), more=[{"$set": {"summary": "gemini"}}])
+    agents.pi(uid(5), more=[{"type": "session_info", "name": name} for name in ("x", "pi")])
+    assert {s["store"]: s["title"] for s in ctl.json("list")["sessions"]} == {
+        name: name for name in NAMES
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "moved", "to"),
+    [
+        ("qwen", "QWEN_HOME", ".qwen", ""),
+        ("qwen", "QWEN_RUNTIME_DIR", ".qwen", ""),
+        ("claude", "CLAUDE_CONFIG_DIR", ".claude", ""),
+        ("codex", "CODEX_HOME", ".codex", ""),
+        ("gemini", "GEMINI_CLI_HOME", ".gemini", ".gemini"),
+        ("pi", "PI_CODING_AGENT_DIR", ".pi/agent", ""),
+        ("pi", "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions/--code-app--", ""),
+    ],
+)
+def test_moved_roots(agents, ctl, home, monkeypatch, name, variable, moved, to):
+    getattr(agents, name)(A)
+    os.renames(home / moved, home / "new" / to)
+    monkeypatch.setenv(variable, str(home / "new"))
+    before = tree(home)
+    ctl("archive", A), ctl("restore", A)
+    assert (prompts(ctl), tree(home)) == (["Run it"], before)
+
+
+def test_sessions_that_the_agent_archived_are_listed(agents, ctl, home):
+    for path, folder in (
+        (agents.qwen(A), None),
+        (agents.codex(B), home / ".codex/archived_sessions"),
+    ):
+        os.renames(path, (folder or path.parent / "archive") / path.name)
+    agents.file(".qwen/projects/-code-app/chats/archive/archive-meta.jsonl")
+    agents.file(f".qwen/projects/-code-app/chats/{C}.ledger.jsonl")
+    assert {s["id"]: s["archived"] for s in ctl.json("list")["sessions"]} == {A: True, B: True}
+
+
+def test_a_codex_fork_follows_its_chain_up_to_each_fork_point(agents, ctl):
+    late = {
+        "ordinal": 7,
+        "type": "event_msg",
+        "payload": {"type": "user_message", "message": "after the fork"},
+    }
+    root = agents.codex(A, prompt="one", more=[late])
+    agents.codex(
+        B, prompt="two", first=7, history_base={"thread_id": A, "end_ordinal_exclusive": 7}
+    )
+    agents.codex(
+        C, prompt="three", first=14, history_base={"thread_id": B, "end_ordinal_exclusive": 14}
+    )
+    agents.codex(
+        C, prompt="three", first=21, history_base={"thread_id": C, "end_ordinal_exclusive": 21}
+    )
+    agents.file(f"{root}.zst", zstandard.compress(root.read_bytes())), root.unlink()
+    assert (prompts(ctl, A), prompts(ctl, C)) == (
+        ["one", "after the fork"],
+        ["one", "two", "three", "three"],
+    )
+    ctl("archive", C, B)
+    assert prompts(ctl, C) == ["one", "two", "three", "three"]
+    os.unlink(f"{root}.zst")
+    assert dialogue(ctl, B)[0] == ("note", f"The history before this, in session {A}, is gone.")
+
+
+def said(number):
+    return {"id": f"u{number}", "type": "user", "content": str(number)}
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (said(1) | {"content": "again"}, ["again", "2", "3"]),
+        ({"$patch": {"updates": [{"id": "u2", "content": "edited"}]}}, ["1", "edited", "3"]),
+        ({"$patch": {"removeIds": ["u1"]}}, ["2", "3"]),
+        ({"$patch": {"orderIds": ["u3", "u1", "u2"]}}, ["3", "1", "2"]),
+        ({"$rewindTo": "u2"}, ["1"]),
+    ],
+)
+def test_geminis_log_is_replayed(agents, ctl, edit, expected):
+    agents.gemini(A, more=[said(1), said(2), said(3), edit])
+    assert prompts(ctl) == ["Run it", *expected]
+
+
+def test_an_older_gemini_session_is_one_document(agents, ctl):
+    agents.file(".gemini/tmp/app/chats/session-old.json", {"sessionId": A, "messages": [said(1)]})
+    assert prompts(ctl) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "warning"),
+    [
+        ("claude", {}, "2 sessions within 7 days, 1 at its next start"),
+        (
+            "claude",
+            {"cleanupPeriodDays": 45},
+            f"1 session within 7 days, the first on {stamp(-5)[:10]}",
+        ),
+        ("claude", {"cleanupPeriodDays": 36500}, None),
+        ("gemini", {}, "2 sessions within 7 days, 1 at its next start"),
+        (
+            "gemini",
+            {"general": {"sessionRetention": {"maxAge": "12m", "maxCount": 1}}},
+            "2 at its next start",
+        ),
+        ("gemini", {"general": {"sessionRetention": {"enabled": False}}}, None),
+        ("codex", {}, None),
+    ],
+)
+def test_doctor_warns_of_an_agents_own_sweep(agents, ctl, name, settings, warning):
+    for session, age in ((A, 40), (B, 25), (C, 1)):
+        getattr(agents, name)(session, age)
+    path = agents.file(f".{name}/settings.json", settings)
+    finding = ctl.findings().get("agent-will-delete")
+    assert (finding and finding["message"].endswith(warning) and str(path) in finding["fix"]) == (
+        warning and True
+    )
+
+
+def test_gc_takes_only_old_unmentioned_logs_and_dead_snapshots(agents, ctl, home):
+    for name in NAMES:
+        getattr(agents, name)(A, result=f"see C:\\Users\\me\\.{name}\\debug\\{B}.txt")
+    going = [
+        agents.file(p)
+        for p in (
+            f".qwen/debug/{A}.txt",
+            f".claude/debug/{A}.txt",
+            ".claude/shell-snapshots/snapshot-bash-1.sh",
+            f".codex/shell_snapshots/{A}.17.sh",
+        )
+    ]
+    for path in (
+        f".qwen/debug/{B}.txt",
+        f".claude/debug/{B}.txt",
+        ".claude/debug/mine.txt",
+        ".claude/history.jsonl",
+        ".codex/logs_2.sqlite",
+    ):
+        agents.file(path)
+    agents.file(f".claude/debug/{C}.txt", age=1)
+    before = tree(home)
+    ctl("gc", "--logs"), ctl("gc", "--store", "all")
+    assert tree(home) == before
+    ctl("gc", "--store", "all", "--logs")
+    assert {home / path for path in before.keys() - tree(home).keys()} == set(going)
+
+
+def test_a_running_agent_keeps_its_logs_and_snapshots(agents, ctl):
+    agents.claude(A), agents.file(".claude/sessions/1.json", {"pid": os.getpid(), "sessionId": A})
+    agents.file(f".claude/debug/{A}.txt"), agents.file(".claude/shell-snapshots/snapshot-bash-1.sh")
+    assert ctl.json("gc", "--store", "claude", "--logs")["items"] == []
+
+
+def own_ticks():
+    with open("/proc/self/stat") as status:
+        return status.read().rpartition(")")[2].split()[19]
+
+
+@pytest.mark.parametrize("name", ["qwen", "claude"])
+@pytest.mark.parametrize(
+    ("marker", "age", "live"),
+    [
+        (lambda: {"pid": os.getpid(), "procStart": own_ticks()}, 40, True),
+        (lambda: {"pid": os.getpid(), "procStart": "1"}, 40, False),
+        (lambda: {"pid": os.getpid(), "startedAt": 1}, 40, False),
+        (lambda: {"pid": dead_pid()}, 0.5, False),
+        (lambda: {"pid": dead_pid(), "procStart": "another-boot:1"}, 0.5, True),
+        (lambda: {"pid": dead_pid(), "pidDomain": "linux:00:pid:[1]"}, 0.5, True),
+        (lambda: {"pid": dead_pid(), "pidDomain": "linux:00:pid:[1]"}, 2, False),
+    ],
+)
+@pytest.mark.skipif(not os.path.exists("/proc/self/stat"), reason="needs Linux's process table")
+def test_pid_markers(agents, ctl, name, marker, age, live):
+    path = getattr(agents, name)(A, age)
+    agents.file(f".{name}/sessions/1.json", marker() | {"sessionId": A})
+    ctl("archive", A, status=int(live))
+    assert path.exists() == live
+
+
+def test_codex_is_live_by_its_lock_and_not_by_the_file(agents, ctl):
+    agents.codex(A)
+    lock = agents.file(f".codex/thread-writer-locks/{A}.lock")
+    with bystander(
+        "import fcntl\nheld = open(sys.argv[1])\nfcntl.flock(held, fcntl.LOCK_EX)", lock
+    ):
+        assert "holds its lock" in ctl("archive", A, status=1).err
+    ctl("archive", A)
+
+
+@pytest.mark.parametrize("pin", ["0, 'section'", "1, NULL"])
+def test_pins_in_codex(agents, ctl, home, monkeypatch, pin):
+    agents.codex(A), agents.codex(B)
+    monkeypatch.setenv("CODEX_SQLITE_HOME", str(home))
+    with closing(sqlite3.connect(home / "state_5.sqlite")) as db:
+        db.executescript(f"""
+            CREATE TABLE thread_sections(id, name);
+            INSERT INTO thread_sections VALUES ('section', 'Pinned');
+            CREATE TABLE threads(id, is_pinned, thread_section_id);
+            INSERT INTO threads VALUES ('{A}', {pin}), ('{B}', 0, NULL);""")
+    assert [kept["session"] for kept in ctl.json("archive", A, B, status=1)["kept"]] == [A]
+    (home / "state_5.sqlite").write_bytes(b"damaged" * 100)
+    assert "cannot be read" in ctl("archive", A, status=1).err
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [({"sessions": {A: {"pinnedAt": "then"}}}, "pinned in Qwen"), (b"{", "cannot be read")],
+)
+def test_pins_in_qwen(agents, ctl, content, why):
+    path = agents.qwen(A)
+    agents.file(".qwen/projects/-code-app/session-organization.v1.json", content)
+    assert (why in ctl("archive", A, status=1).err, path.exists()) == (True, True)

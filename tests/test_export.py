@@ -1,0 +1,154 @@
+"""export, for the proxy's files."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from sessionctl.demo.builder import as_javascript, content_store, record, write
+from tests.support.frames import rewrite
+
+STUB = "📦 [acp-stored #m00002 · 5000 tokens]\npreview"
+COMPANION = ".content-store.json"
+
+
+def text_of(ctl, *what):
+    return ctl("export", "-o", "-", "--", *what).out
+
+
+def exported(ctl, *what):
+    return Path(ctl("export", "--", *what).out.removesuffix("\n"))
+
+
+def test_a_ref_is_written_exactly_and_privately_and_refreshes_its_folder(proxy, ctl):
+    proxy.session("a/b"), proxy.companion("a/b", {"m00007": "\ufeffa\r\n\0\ud83d\x1b"})
+    for ref in ("m00007", "M7", "7"):
+        path = exported(ctl, "a/b", ref)
+        assert path == proxy.retrieve / "a-b-c14cddc0/m00007.txt"
+        assert (path.read_bytes(), path.stat().st_mode & 0o777) == (
+            "\ufeffa\r\n\0\ufffd\x1b".encode(),
+            0o600,
+        )
+        assert (path.parent.stat().st_mtime > time.time() - 3600, os.listdir(path.parent)) == (
+            True,
+            [path.name],
+        )
+        write(path, b"tampered", 30).chmod(0o644)
+
+
+@pytest.mark.parametrize("ids", [("a/b", "a-b-c14cddc0"), ("session", "")])
+def test_one_sessions_export_never_overwrites_anothers(proxy, ctl, ids):
+    for name in ids:
+        proxy.session(name, texts=[f"of {name}"])
+    paths = [exported(ctl, name, "1") for name in ids * 2]
+    assert [path.read_text() for path in paths] == [f"of {name}" for name in ids * 2]
+
+
+def test_an_export_is_not_written_through_a_link(proxy, ctl, home):
+    proxy.session("s"), proxy.retrieve.mkdir(parents=True), (home / "out").mkdir()
+    (proxy.retrieve / "s").symlink_to(home / "out")
+    assert "never followed" in ctl("export", "s", "1", status=1).err
+    assert os.listdir(home / "out") == []
+
+
+def test_an_unknown_ref_says_which_exist_and_a_stub_is_no_text(proxy, ctl):
+    proxy.session("s", texts=["one", STUB, "three", "four"]), proxy.companion("s", {"m00009": "x"})
+    done = ctl("export", "s", "2", status=1)
+    assert (done.out, "m00001, m00003-m00004, m00009" in done.err) == ("", True)
+    assert "not a ref" in ctl("export", "s", "../../x", status=2).err
+
+
+def test_a_renumbered_ref_follows_its_message(proxy, ctl):
+    proxy.session("s", texts=["one", STUB])
+    store = content_store({"m00001": "the original"})
+    store["byRef"]["m00001"]["rawId"] = "r2"
+    write(proxy.path("s", COMPANION), as_javascript(store), 30)
+    assert (text_of(ctl, "s", "1"), text_of(ctl, "s", "2")) == ("one", "the original")
+
+
+def test_the_stores_in_the_order_that_the_proxy_tries_them(proxy, ctl):
+    document = record("s", texts=["one", STUB])
+    document["payload"]["forkContentStore"] = content_store({"m00002": "inline"})
+    write(proxy.path("s"), as_javascript(document), 30)
+    places = {"own": "openai/api.example.com_", "unknown": "_unknown/", "old host": "openai/old_"}
+    paths = [
+        write(proxy.path("s", COMPANION, p), as_javascript(content_store({"m00002": n})), 30)
+        for n, p in places.items()
+    ]
+    assert text_of(ctl, "s", "2") == "inline"
+    proxy.session("s", texts=["one", STUB])
+    for name, path in zip(places, paths, strict=True):
+        done = ctl("export", "s", "2", "-o", "-")
+        assert (done.out, str(path) in done.err) == (name, name != "own")
+        rewrite(path, lambda data: data[:-1])
+    assert str(paths[0]) in ctl("export", "s", "2", status=1).err
+
+
+def test_the_copy_that_the_proxy_would_resume_is_the_one_exported(proxy, ctl):
+    proxy.session("s", 30, texts=["main"], requests=9)
+    write(
+        proxy.path("s", place="_unknown/"),
+        as_javascript(record("s", 1, texts=["twin"], requests=2)),
+        1,
+    )
+    assert text_of(ctl, "s", "1") == "main"
+    write(
+        proxy.path("s", ".fb.json"),
+        as_javascript(record("s", 20, texts=["fallback"], requests=8)),
+        20,
+    )
+    assert text_of(ctl, "s", "1") == "fallback"
+
+
+def test_a_session_is_an_id_a_label_or_a_unique_start(proxy, ctl):
+    for name in ("ab", "abc", "abd"):
+        document = record(name, texts=[name])
+        document["payload"]["meta"]["label"] = f"label-{name[::-1]}"
+        write(proxy.path(name), as_javascript(document), 30)
+    assert [text_of(ctl, query, "1") for query in ("ab", "label-cba", "label-d")] == [
+        "ab",
+        "abc",
+        "abd",
+    ]
+    assert ["'abc'" in ctl("export", query, "1", status=1).err for query in ("a", "z", "")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_the_conversation_has_summaries_and_originals(proxy, ctl, home):
+    proxy.session("s", texts=["*as* <typed> [b]", STUB], summary="In brief.", title="A\ntitle")
+    proxy.companion("s", {"m00002": "the original"})
+    markdown = ctl("export", "s").out
+    assert markdown.startswith("# A title\n")
+    assert [
+        t
+        for t in ("In brief.", "What came before.", "*as* <typed> [b]", "the original")
+        if t not in markdown
+    ] == []
+    assert ctl("export", "s", "--format", "jsonl", "-o", "talk").out == f"{home / 'talk'}\n"
+    lines = [json.loads(line) for line in (home / "talk").read_text().splitlines()]
+    assert [(line["type"], line.get("ref")) for line in lines] == [
+        ("session", None),
+        ("block", None),
+        ("message", "m00001"),
+        ("message", "m00002"),
+    ]
+
+
+def test_a_damaged_session_prints_nothing_and_names_its_file(proxy, ctl):
+    path = rewrite(proxy.session("s"), lambda data: data[:-9])
+    for what in (["s"], ["s", "1"]):
+        done = ctl("export", *what, status=1)
+        assert (done.out, str(path) in done.err) == ("", True)
+
+
+def test_output_to_a_device_does_not_replace_it(proxy, ctl, home):
+    proxy.session("s"), os.mkfifo(home / "pipe")
+    reader = os.open(home / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    ctl("export", "s", "1", "-o", home / "pipe")
+    assert os.read(reader, 100) == b"hello"
+    os.close(reader)

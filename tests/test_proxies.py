@@ -1,0 +1,129 @@
+"""gc beside running proxies, which are small servers on loopback here."""
+
+import os
+import time
+
+import pytest
+
+from sessionctl.demo.builder import as_javascript, write
+from sessionctl.stores.bili import proxies
+from tests.support.running import after_the_scan, dead_pid
+from tests.support.servers import serving
+
+PID = os.getpid()
+
+
+@pytest.fixture(autouse=True)
+def sessions(proxy, monkeypatch):
+    proxy.session("held"), proxy.session("idle")
+    monkeypatch.setattr(proxies, "TIMEOUT", 0.5)
+
+
+def marker(proxy, origin, name="instances/i1.json", wrap=lambda fields: fields, **fields):
+    content = {"instanceId": "i1", "pid": PID, "origin": origin, "startedAt": time.time() * 1000}
+    write(proxy.state / name, as_javascript(wrap(content | fields)), 0)
+
+
+def healthy(request, sessions=({"id": "held"},), **health):
+    fine = {"ok": True, "pid": PID, "instanceId": "i1"}
+    request.reply(fine | health if request.path == "/__bili/health" else {"sessions": sessions})
+
+
+def trickle(request):
+    request.start()
+    for _ in range(100):
+        request.send(b" ")
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {},
+        {"name": "proxy-origin"},
+        {"name": "instances.json", "wrap": lambda m: {"instances": [m]}},
+        {"startedAt": 1},
+    ],
+)
+def test_held_sessions_stay_and_the_others_go(proxy, ctl, monkeypatch, form):
+    with serving(healthy) as server, serving(healthy) as decoy:
+        monkeypatch.setenv("http_proxy", decoy.url)
+        marker(proxy, server.url, **form)
+        assert ctl.reasons() == {"held": "live"}
+    assert decoy.requests == []
+
+
+def test_an_early_build_wrote_only_its_url(proxy, ctl):
+    with serving(healthy) as server:
+        write(
+            proxy.state / "proxy-origin", server.url.replace("127.0.0.1", "localhost").encode(), 0
+        )
+        assert ctl.reasons() == {"held": "live"}
+    assert ctl.reasons() == {}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda r: r.reply({"ok": False}, 503),
+        lambda r: r.reply(b"<html>"),
+        lambda r: r.reply({}, 302, Location="/elsewhere"),
+        lambda r: healthy(r, instanceId="another"),
+        lambda r: healthy(r, ok=False),
+        lambda r: healthy(r, sessions=None),
+        lambda r: healthy(r, sessions=[{"name": "held"}]),
+        trickle,
+    ],
+)
+def test_no_session_goes_without_a_usable_answer(proxy, ctl, answer):
+    with serving(answer) as server:
+        marker(proxy, server.url)
+        assert ctl.reasons() == {"held": "proxy-silent", "idle": "proxy-silent"}
+    assert "/elsewhere" not in [request.path for request in server.requests]
+
+
+def test_an_origin_off_loopback_is_never_asked(proxy, ctl, monkeypatch):
+    monkeypatch.setattr(proxies, "_get", lambda *_: pytest.fail("asked"))
+    marker(proxy, "http://proxy.invalid:8787")
+    assert set(ctl.reasons().values()) == {"proxy-silent"}
+
+
+@pytest.mark.parametrize("stale", ["dead", "reused"])
+def test_a_stale_marker_keeps_nothing(proxy, ctl, stale):
+    with serving(lambda request: request.reply({}, 404)) as server:
+        marker(proxy, server.url, **({"pid": dead_pid()} if stale == "dead" else {"startedAt": 1}))
+        assert ctl.reasons() == {}
+
+
+def test_a_starting_proxy_or_an_unreadable_marker_keeps_everything(proxy, ctl):
+    marker(proxy, None, "proxy-starting")
+    assert set(ctl.reasons().values()) == {"proxy-starting"}
+    (proxy.state / "proxy-starting").write_text("{")
+    assert set(ctl.reasons().values()) == {"proxy-marker"}
+
+
+def test_recent_writer_markers_keep_their_sessions(proxy, ctl):
+    served = {"held": time.time() * 1000, "idle": (time.time() - 7200) * 1000}
+    marker(proxy, None, "writers/i1.json", pid=dead_pid(), servedAt=served)
+    assert ctl.reasons() == {"held": "live"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept"), [(healthy, {"held"}), (lambda r: r.reply({}, 503), {"held", "idle"})]
+)
+def test_a_proxy_that_starts_after_the_scan_is_asked_too(proxy, ctl, monkeypatch, answer, kept):
+    with serving(answer) as server:
+        after_the_scan(monkeypatch, lambda: marker(proxy, server.url))
+        assert set(ctl.reasons()) == kept
+
+
+def test_quiet_runs_are_silent_and_doctor_notices_that_they_skip(proxy, ctl):
+    marker(proxy, None, "proxy-starting")
+    for _ in range(3):
+        done = ctl("gc", "--quiet")
+        assert (done.out, done.err) == ("", "")
+    assert "starting" in ctl.findings()["gc-skipping"]["message"]
+    (proxy.state / "proxy-starting").unlink()
+    ctl("gc", "--quiet")
+    assert "gc-skipping" not in ctl.findings()
+    assert ctl.json("doctor")["lastSuccessfulRun"]

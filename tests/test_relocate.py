@@ -1,0 +1,111 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from sessionctl import relocate
+from sessionctl.demo.builder import as_javascript, write
+from tests.support.database import Database
+from tests.support.running import holding_open, kills, tree
+
+
+@pytest.fixture
+def new(proxy, home):
+    proxy.session("s").chmod(0o640)
+    proxy.companion("s", {"m00003": "text"}), proxy.export("s", "m00003", "text")
+    write(home / ".config/billion-context/billion-context.json", b"{}", 9)
+    return home.parent / f"{home.name} it's $new"
+
+
+def switch(ctl, monkeypatch, new):
+    """Copy, then set the variables by running the very lines that were printed."""
+    printed = [line for line in ctl("relocate", new).out.splitlines() if line.startswith("export ")]
+    shown = subprocess.run(
+        ["sh", "-c", "\n".join([*printed, "env"])], capture_output=True, text=True
+    )
+    for line in shown.stdout.splitlines():
+        if line.startswith(("XDG_", "BILI_")):
+            monkeypatch.setenv(*line.split("=", 1))
+
+
+def test_the_whole_move_and_pins_move_too(proxy, ctl, home, monkeypatch, new):
+    ctl("pin", "s")
+    (proxy.state / "link").symlink_to("../../../elsewhere")
+    before = tree(home, times=True)
+    ctl("relocate", new, "--dry-run")
+    assert not new.exists()
+    switch(ctl, monkeypatch, new)
+    assert tree(home, times=True) == before
+    assert set(before.values()) <= set(tree(new, times=True).values())
+    assert os.environ["BILI_SESSIONS_DIR"] == f"{new}/data/billion-context/sessions"
+    assert (new / "state/billion-context/link").resolve() == home / "elsewhere"
+    assert ctl.reasons("-n") == {"s": "pinned"}
+    assert ctl.json("relocate", new, "--remove-old")["bytesFreed"] > sum(
+        f[1] for f in before.values()
+    )
+    assert (tree(home), proxy.state.exists(), ctl("export", "s", "3", "-o", "-").out) == (
+        {},
+        False,
+        "text",
+    )
+
+
+def test_remove_old_needs_the_environment_to_point_at_the_new_place(ctl, home, new):
+    before = tree(home)
+    assert "without --remove-old first" in ctl("relocate", new, "--remove-old", status=1).err
+    ctl("relocate", new)
+    assert (
+        "set the variables" in ctl("relocate", new, "--remove-old", status=1).err,
+        tree(home),
+    ) == (True, before)
+
+
+@pytest.mark.parametrize(
+    "change", ["copy differs", "copy missing", "new original", "copy is the original"]
+)
+def test_remove_old_verifies_again(proxy, ctl, home, monkeypatch, new, change):
+    switch(ctl, monkeypatch, new)
+    copy = new / "state/billion-context/retrieve/s/m00003.txt"
+    {
+        "copy differs": lambda: copy.write_text("TEXT"),
+        "copy missing": copy.unlink,
+        "new original": lambda: proxy.session("later"),
+        "copy is the original": lambda: (
+            shutil.rmtree(copy.parent),
+            copy.parent.symlink_to(proxy.retrieve / "s"),
+        ),
+    }[change]()
+    before = tree(home)
+    assert (
+        "nothing was removed" in ctl("relocate", new, "--remove-old", status=1).err,
+        tree(home),
+    ) == (True, before)
+
+
+def test_a_file_that_differs_is_never_overwritten(ctl, new):
+    theirs = write(new / "config/billion-context/billion-context.json", b"theirs", 0)
+    done = ctl("relocate", new, status=1)
+    assert ("differs" in done.err, "export " in done.out, theirs.read_bytes()) == (
+        True,
+        False,
+        b"theirs",
+    )
+
+
+def test_it_resumes_after_a_kill_at_any_step(ctl, home, new):
+    for _ in kills("relocate", new, before=lambda: shutil.rmtree(new, ignore_errors=True)):
+        ctl("relocate", new)
+        copied = [facts for path, facts in tree(new, times=True).items() if "/" in path]
+        assert sorted(copied) == sorted(tree(home, times=True).values())
+
+
+def test_refusals(proxy, ctl, monkeypatch, new):
+    assert "overlaps" in ctl("relocate", proxy.state / "inside", status=2).err
+    with holding_open(Database(proxy.sessions).path):
+        assert "is using" in ctl("relocate", new, status=1).err
+    starting = write(proxy.state / "proxy-starting", as_javascript({"pid": os.getpid()}), 0)
+    assert "stop the proxy" in ctl("relocate", new, status=1).err
+    starting.unlink()
+    monkeypatch.setattr(relocate, "volume_of", lambda _: (0, 0, 10))
+    assert ("is needed" in ctl("relocate", new, status=1).err, new.exists()) == (True, False)
