@@ -29,7 +29,7 @@ def run():
             ratio = size_of(home.path / ARCHIVES) / (home.path.parent / "all.tar.gz").stat().st_size
             show(
                 f"{count} sessions of {size / 1e6} MB",
-                f"{cost}; {tar.seconds / cost.seconds:.1f}x as fast as tar czf, {ratio:.2f}x its size",
+                f"{cost}; {tar.seconds / cost.seconds:.1f}x tar czf's speed, {ratio:.2f}x its size",
             )
     with scratch_home() as home:
         image = base64.b64encode(os.urandom(2_000_000)).decode()

@@ -12,7 +12,8 @@ from tests.support.database import Database
 SESSIONS, MESSAGES = 4000, 52
 ONE_SCAN = """
 import sqlite3, sys
-sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True).execute("SELECT sum(byte_len) FROM content")
+db = sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True)
+db.execute("SELECT sum(byte_len) FROM content")
 """
 
 

@@ -48,7 +48,8 @@ def run():
                 ("file", ["dump.sse"]),
             ):
                 cost = home.ctl("stream", *source)
+                rate = count / cost.cpu
                 show(
                     f"{count:,} chunks, {label}",
-                    f"{cost}; {count / cost.cpu:,.0f} per CPU-second, {count / cost.cpu / theirs:.0f}x",
+                    f"{cost}; {rate:,.0f} per CPU-second, {rate / theirs:.0f}x",
                 )

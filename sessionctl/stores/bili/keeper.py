@@ -34,11 +34,9 @@ def forecast(scan: Scan, sessions: Sequence[Session], policy: Policy) -> Compact
     """An estimate from the bytes in the rows; the real figure is a whole number of pages."""
     if not scan.index or not _will_write(scan, sessions, policy):
         return None
-    from sessionctl.stores.bili.db import index
-
-    inside = scan.index.ledger.exclusive({s.id for s in sessions if s.row_bytes is not None})
+    inside = scan.ledger.exclusive({s.id for s in sessions if s.row_bytes is not None})
     if policy.vacuum:
-        inside += index.unreferenced(scan.index)[1]
+        inside += scan.ledger.unreferenced_bytes
     shrinks = policy.vacuum or scan.index.incremental
     return Compaction(scan.index.path, inside, inside + scan.index.free_bytes if shrinks else 0)
 

@@ -19,6 +19,7 @@ from sessionctl.system.shell import quote
 
 if TYPE_CHECKING:
     from sessionctl.stores.bili.db.index import Index
+    from sessionctl.stores.bili.db.ledger import Ledger
     from sessionctl.stores.bili.db.rows import RowFacts
 
 _QUARANTINED = Keep("quarantined", "its record is in quarantine, and may be healthy")
@@ -44,6 +45,8 @@ class Parts(Struct, gc=False):
 
 class Scan:
     """One look at the store. What it learns beyond the inventory stays here for later questions."""
+
+    ledger: "Ledger"  # there whenever `index` is
 
     def __init__(self, roots: Roots, key: bytes | None, policy: Policy | None) -> None:
         self.roots, self.key, self.policy = roots, key, policy
@@ -130,6 +133,7 @@ class Scan:
 
     def _read_database(self) -> None:
         from sessionctl.stores.bili.db import attachment, index, rows
+        from sessionctl.stores.bili.db.ledger import Ledger
 
         path = self.roots.database
         # Asked before we connect, or we would find ourselves.
@@ -137,13 +141,13 @@ class Scan:
             self.holds.append(hold)
         try:
             with index.reading(path) as opened:
-                ledger = opened.ledger
+                self.ledger = Ledger(path, opened.db, opened.schema)
                 for row in rows.read_all(opened.db, opened.schema):
                     key = names.key_of(row.id)
                     parts = self.parts[key]
                     if error := row.error or (parts.row and "two rows have ids that hash alike"):
                         self._blame(key, Problem(path, f"session {row.id}: {error}"))
-                    parts.row, parts.row_bytes = row, ledger.size(row.id)
+                    parts.row, parts.row_bytes = row, self.ledger.size(row.id)
                 if self.policy:
                     self._read_row_stores(opened, self.policy)
                 self.index = opened

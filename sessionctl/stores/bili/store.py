@@ -89,7 +89,7 @@ class BiliStore:
     def details(self, session: Session) -> Mapping[str, Any]:
         details: dict[str, Any] = {"compressed": session.compressed, "tokens": int(session.tokens)}
         if session.row_bytes is not None and self._scan.index:
-            exclusive = self._scan.index.ledger.exclusive({session.id})
+            exclusive = self._scan.ledger.exclusive({session.id})
             details |= {"exclusiveBytes": exclusive, "sharedBytes": session.row_bytes - exclusive}
         try:
             with self._reading(session) as reader:

@@ -4,11 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
-from sessionctl.errors import DamagedError, SessionctlError
+from sessionctl.errors import DamagedError
 from sessionctl.stores.bili.db import schema
-from sessionctl.stores.bili.db.ledger import Ledger
 from sessionctl.system import database
 
 INCREMENTAL = 2  # of PRAGMA auto_vacuum
@@ -19,7 +17,6 @@ class Index:
         self.path = path
         self.db = database.connect(path)
         try:
-            self.db.execute("PRAGMA cache_size = -24000")  # KiB: room for the index of hashes
             self.schema = schema.inspect(self.db)
             self.incremental = database.pragma(self.db, "auto_vacuum") == INCREMENTAL
             pages = database.pragma(self.db, "freelist_count")
@@ -27,10 +24,6 @@ class Index:
         except sqlite3.Error:
             self.db.close()
             raise
-
-    @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.db, self.schema)
 
 
 @contextmanager
@@ -44,17 +37,6 @@ def reading(path: str) -> Iterator[Index]:
             index.db.close()
     except sqlite3.Error as error:
         raise DamagedError(str(error)) from None
-
-
-def unreferenced(scanned: Index) -> tuple[int, int]:
-    """Count and bytes of the blobs that nothing referred to when `scanned` was read."""
-    if not scanned.schema.has("content"):
-        return 0, 0
-    try:
-        with reading(scanned.path) as opened:
-            return scanned.ledger.unreferenced(opened.db)
-    except DamagedError as error:
-        raise SessionctlError(f"{scanned.path}: {error}") from None
 
 
 def size_on_disk(path: str) -> tuple[int, int]:

@@ -1,85 +1,98 @@
-"""Whose bytes are in the database. For reports only: no deletion rests on these numbers."""
+"""Whose bytes are in the database. For reports only: no deletion rests on these numbers.
+
+Joining references to blobs in SQL costs four times one pass over the blobs, so the two sides
+are read at once, each in its stored order, and matched here by a 64-bit hash of each key.
+"""
 
 import sqlite3
 from array import array
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import repeat
 
 import msgspec
 
 from sessionctl.stores.bili.db.schema import Schema
+from sessionctl.system import database
 
 _INTEGERS = msgspec.json.Decoder(list[int])
 _INLINE = ("_json", "bytes", "payload")
+_PAGE = 10_000  # blobs a query; a long read would keep the proxy from resetting its WAL
 
 
-def _blob_query(schema: Schema) -> str:
-    references = " UNION ALL ".join(
-        f"SELECT {column} AS hash FROM {table} WHERE session_id = ?1"
-        for table, column in schema.pointers
-    )
-    # Two JSON arrays a session cost far less than one Python row a blob.
-    return f"""
-        SELECT json_group_array(c.rowid), json_group_array(CAST(c.byte_len AS INTEGER))
-        FROM ({references}) AS r CROSS JOIN content AS c ON c.hash = r.hash"""
+def _keys(joined: str | None) -> Iterator[int]:
+    return map(hash, joined.split(",") if joined else ())
 
 
-def _inline_query(schema: Schema) -> str:
+def _blob_sizes(path: str) -> dict[int, int]:
+    query = f"""
+        SELECT max(id), group_concat(hash), json_group_array(size) FROM (
+            SELECT rowid AS id, ifnull(hash, '') AS hash, ifnull(CAST(byte_len AS INT), 0) AS size
+            FROM content WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE})"""
+    sizes: dict[int, int] = {}
+    shared: dict[int, int] = {}  # one object for each size, instead of one for each blob
+    with closing(database.connect(path)) as db:
+        last = -(2**63)
+        while last is not None:
+            last, hashes, listed = db.execute(query, (last,)).fetchone()
+            page = _INTEGERS.decode(listed)
+            sizes.update(zip(_keys(hashes), map(shared.setdefault, page, page), strict=False))
+    return sizes
+
+
+def _session_query(schema: Schema) -> str:
+    """One session's inline bytes, and the hashes that it refers to."""
     sums = ["0"]
     for table, owner in schema.owners.items():
         columns = [c for c in schema.columns[table] if c.endswith(_INLINE) and c.isidentifier()]
         if lengths := [f'total(length(CAST("{column}" AS BLOB)))' for column in columns]:
             sums.append(f"(SELECT {' + '.join(lengths)} FROM {table} WHERE {owner} = ?1)")
-    return f"SELECT {' + '.join(sums)} WHERE ?1 IS ?1"
+    hashes = [
+        f"(SELECT group_concat({column}) FROM {table} WHERE session_id = ?1)"
+        for table, column in schema.pointers
+    ]
+    return f"SELECT {', '.join([' + '.join(sums), *hashes])} WHERE ?1 IS ?1"
 
 
 class Ledger:
-    """Each session's blobs, as compact arrays. Read with one short query per session."""
-
-    def __init__(self, db: sqlite3.Connection, schema: Schema) -> None:
-        self._blobs: dict[str, tuple[array[int], array[int]]] = {}
+    def __init__(self, path: str, db: sqlite3.Connection, schema: Schema) -> None:
         self._inline: dict[str, int] = {}
-        # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
-        owners = {
-            owner
-            for table in {"sessions", *(table for table, _ in schema.pointers)} & {*schema.owners}
-            for (owner,) in db.execute(f"SELECT DISTINCT session_id FROM {table}")
+        self._blobs: dict[str, array[int]] = {}
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(_blob_sizes, path) if schema.has("content") else None
+            self._read_sessions(db, schema)
+            sizes = reading.result() if reading else {}
+        self._sizes = {
+            owner: array("q", map(sizes.get, keys, repeat(0)))
+            for owner, keys in self._blobs.items()
         }
-        blob_query, inline_query = _blob_query(schema), _inline_query(schema)
-        for owner in sorted(owners, key=str):
-            self._inline[owner] = int(db.execute(inline_query, (owner,)).fetchone()[0])
-            if schema.pointers:
-                rowids, lengths = map(_INTEGERS.decode, db.execute(blob_query, (owner,)).fetchone())
-                distinct = dict(zip(rowids, lengths, strict=True))
-                self._blobs[owner] = array("q", distinct), array("q", distinct.values())
+        for keys in self._blobs.values():
+            deque(map(sizes.pop, keys, repeat(0)), maxlen=0)
+        #: Blobs that no row refers to, whatever their refcount says.
+        self.unreferenced_blobs, self.unreferenced_bytes = len(sizes), sum(sizes.values())
+
+    def _read_sessions(self, db: sqlite3.Connection, schema: Schema) -> None:
+        # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
+        tables = {"sessions", *(table for table, _ in schema.pointers)} & schema.owners.keys()
+        listed = (db.execute(f"SELECT DISTINCT session_id FROM {table}") for table in tables)
+        query = _session_query(schema)
+        for owner in sorted({owner for rows in listed for (owner,) in rows}, key=str):
+            inline, *hashes = db.execute(query, (owner,)).fetchone()
+            self._inline[owner] = int(inline)
+            self._blobs[owner] = array("q", {*_keys(",".join(filter(None, hashes)))})
 
     def size(self, session_id: str) -> int:
         """Its inline bytes and every blob it refers to, shared or not."""
-        lengths = self._blobs[session_id][1] if session_id in self._blobs else ()
-        return self._inline.get(session_id, 0) + sum(lengths)
+        return self._inline.get(session_id, 0) + sum(self._sizes.get(session_id, ()))
 
     def exclusive(self, session_ids: Collection[str]) -> int:
         """What removing all of these together frees, which is more than the sum of the parts."""
-        ours: set[int] = set()
-        for session_id in self._blobs.keys() & session_ids:
-            ours.update(self._blobs[session_id][0])
-        for session_id in self._blobs.keys() - session_ids:
-            ours.difference_update(self._blobs[session_id][0])
-        total = sum(self._inline.get(session_id, 0) for session_id in session_ids)
-        for session_id in self._blobs.keys() & session_ids:
-            rowids, lengths = self._blobs[session_id]
-            total += sum([n for rowid, n in zip(rowids, lengths, strict=True) if rowid in ours])
-            ours.difference_update(rowids)
-        return total
-
-    def unreferenced(self, db: sqlite3.Connection) -> tuple[int, int]:
-        """Count and bytes of the blobs that no row refers to, whatever their refcount says."""
-        # Ordering by hash reads the small index instead of the table.
-        query = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM content ORDER BY hash)"
-        loose = set(_INTEGERS.decode(db.execute(query).fetchone()[0]))
-        for rowids, _ in self._blobs.values():
-            loose.difference_update(rowids)
-        query = (
-            "SELECT total(byte_len) FROM content WHERE rowid IN (SELECT value FROM json_each(?))"
-        )
-        (size,) = db.execute(query, (msgspec.json.encode(loose).decode(),)).fetchone()
-        return len(loose), int(size)
+        chosen = self._blobs.keys() & session_ids
+        ours: dict[int, int] = {}
+        for session_id in chosen:
+            ours.update(zip(self._blobs[session_id], self._sizes[session_id], strict=True))
+        for session_id in self._blobs.keys() - chosen if ours else ():
+            deque(map(ours.pop, self._blobs[session_id], repeat(0)), maxlen=0)
+        return sum(ours.values()) + sum(self._inline[session_id] for session_id in chosen)

@@ -43,6 +43,8 @@ class Writer:
         # We count references ourselves. SQLite would scan a table for each blob deleted.
         db.execute("PRAGMA foreign_keys = OFF")
         db.execute("PRAGMA synchronous = FULL")
+        # Some builds zero every freed page, which would send all that we delete through the WAL.
+        db.execute("PRAGMA secure_delete = FAST")
         db.execute("PRAGMA cache_size = -24000")
         with self.transaction():
             self._schema = schema.inspect(db)
