@@ -84,11 +84,12 @@ def archives(store: str) -> tuple[list[Archive], list[Problem]]:
     return sorted(ours, key=lambda archive: archive.manifest.created_at), problems
 
 
-def remember(archive: Archive) -> None:
-    """Leave a pointer, unless there is one or the archive lies where `archives` looks anyway."""
-    folder, pointer = _folder(archive.manifest.session.store), _pointer_to(archive)
-    elsewhere = os.path.realpath(os.path.dirname(archive.path)) != os.path.realpath(folder)
-    if elsewhere and not os.path.exists(pointer):
+def needs_pointers(store: str, folder: str) -> bool:
+    return os.path.realpath(folder) != os.path.realpath(_folder(store))
+
+
+def point_to(archive: Archive) -> None:
+    if not os.path.exists(pointer := _pointer_to(archive)):
         text = manifests.encode(archive.manifest)
         save(pointer, json.dumps(archive.path).encode(), b"\n", text, durable=True)
 

@@ -14,7 +14,8 @@ from sessionctl.archive.manifest import Manifest, Packed
 from sessionctl.errors import DamagedError
 from sessionctl.system.files import CHUNK
 
-LEVEL = 6
+# The lowest level whose output is clearly smaller than gzip's on source code.
+LEVEL = 5
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
 

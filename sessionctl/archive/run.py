@@ -60,6 +60,7 @@ class _Archiver:
         self._belongings = store.belongings(selected.inventory, self._sessions, progress)
         self._keeper = store.keeper([], policy)
         self._folder = os.path.join(destination, store.name)
+        self._elsewhere = catalog.needs_pointers(store.name, self._folder)
         self._earlier = defaultdict(list)
         for archive in catalog.archives(store.name)[0]:
             self._earlier[archive.manifest.session.key].append(archive)
@@ -125,6 +126,10 @@ class _Archiver:
         remover.prune(belongings.folders)
         return tuple(left)
 
+    def _remember(self, archive: Archive) -> None:
+        if self._elsewhere:
+            catalog.point_to(archive)
+
     def _settle(
         self, family: Sequence[Session], packed: list[tuple[Archive, int]], remover: Remover | None
     ) -> Iterator[Archived | Kept]:
@@ -138,14 +143,14 @@ class _Archiver:
                 continue
             # On a full disk the pointer may fit only once the originals are gone.
             with suppress(OSError):
-                catalog.remember(archive)
+                self._remember(archive)
             if remover and (left := self._remove_originals(session, remover)) is None:
                 why = Keep("needed", f"session {session.id} could not be removed whole")
                 yield Kept(
                     session, Keep("failed", f"not all of it went; it is whole in {archive.path}")
                 )
             yield Archived(session, archive.path, written, left or ())
-            catalog.remember(archive)
+            self._remember(archive)
 
     def run(self, remover: Remover | None, stopped: Callable[[], bool], result: Result) -> None:
         """Without a remover, the originals stay."""

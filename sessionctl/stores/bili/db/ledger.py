@@ -7,7 +7,7 @@ are read at once, each in its stored order, and matched here by a 64-bit hash of
 import sqlite3
 from array import array
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import repeat
@@ -26,17 +26,23 @@ def _keys(joined: str | None) -> Iterator[int]:
     return map(hash, joined.split(",") if joined else ())
 
 
+def _discard(sizes: dict[int, int], keys: Iterable[int]) -> None:
+    deque(map(sizes.pop, keys, repeat(0)), maxlen=0)
+
+
 def _blob_sizes(path: str) -> dict[int, int]:
-    query = f"""
-        SELECT max(id), group_concat(hash), json_group_array(size) FROM (
-            SELECT rowid AS id, ifnull(hash, '') AS hash, ifnull(CAST(byte_len AS INT), 0) AS size
-            FROM content WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE})"""
+    # Paging by the rowids themselves spares SQLite a subquery for every row.
+    following = "SELECT min(rowid) FROM content WHERE rowid >= ?"
+    query = """
+        SELECT group_concat(hash), json_group_array(ifnull(CAST(byte_len AS INT), 0))
+        FROM content WHERE rowid >= ? AND rowid < ? AND +hash IS NOT NULL"""
     sizes: dict[int, int] = {}
     shared: dict[int, int] = {}  # one object for each size, instead of one for each blob
     with closing(database.connect(path)) as db:
-        last = -(2**63)
-        while last is not None:
-            last, hashes, listed = db.execute(query, (last,)).fetchone()
+        end = 0
+        while (start := db.execute(following, (end,)).fetchone()[0]) is not None:
+            end = start + _PAGE
+            hashes, listed = db.execute(query, (start, end)).fetchone()
             page = _INTEGERS.decode(listed)
             sizes.update(zip(_keys(hashes), map(shared.setdefault, page, page), strict=False))
     return sizes
@@ -68,10 +74,13 @@ class Ledger:
             owner: array("q", map(sizes.get, keys, repeat(0)))
             for owner, keys in self._blobs.items()
         }
+        self._unclaimed = sizes
+
+    def unreferenced(self) -> tuple[int, int]:
+        """Count and bytes of the blobs that no row refers to, whatever their refcount says."""
         for keys in self._blobs.values():
-            deque(map(sizes.pop, keys, repeat(0)), maxlen=0)
-        #: Blobs that no row refers to, whatever their refcount says.
-        self.unreferenced_blobs, self.unreferenced_bytes = len(sizes), sum(sizes.values())
+            _discard(self._unclaimed, keys)
+        return len(self._unclaimed), sum(self._unclaimed.values())
 
     def _read_sessions(self, db: sqlite3.Connection, schema: Schema) -> None:
         # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
@@ -94,5 +103,5 @@ class Ledger:
         for session_id in chosen:
             ours.update(zip(self._blobs[session_id], self._sizes[session_id], strict=True))
         for session_id in self._blobs.keys() - chosen if ours else ():
-            deque(map(ours.pop, self._blobs[session_id], repeat(0)), maxlen=0)
+            _discard(ours, self._blobs[session_id])
         return sum(ours.values()) + sum(self._inline[session_id] for session_id in chosen)
