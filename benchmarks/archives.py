@@ -39,14 +39,18 @@ def run():
 
 
 def one_large_transcript():
+    """One emoji makes Python hold the whole of a string in four bytes a character."""
     with scratch_home() as home:
         rng = random.Random(5)
         path = Agents(home.path).claude(uid(1))
+        long_text = (passage(rng, 1_000_000) * 50).encode("ascii", "ignore").decode()
         with path.open("ab") as transcript:
             while transcript.tell() < 5_000_000_000:
                 transcript.write(lines(turns(passages(rng, 10_000_000, 20_000))))
-            transcript.write(lines(turns([passage(rng, 1_000_000) * 50 + "🙂"])))
+            transcript.write(lines(turns([long_text + "然后"])))
         os.utime(path, (0, 0))
         for command in ("list", "export", "archive", "export", "restore"):
             arguments = [command] if command == "list" else [command, uid(1)]
             show(f"5 GB with a 50 MB line: {command}", home.ctl(*arguments))
+        Agents(home.path).claude(uid(1), more=turns([long_text + "🙂"]))
+        show("a 50 MB line with an emoji: export", home.ctl("export", uid(1)))

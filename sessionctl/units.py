@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from itertools import groupby
 from typing import TypeVar
 
@@ -74,8 +75,6 @@ def iso(seconds: float) -> str:
 
 
 def parse_iso(value: object) -> float | None:
-    from datetime import datetime
-
     try:
         return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else None
     except (ValueError, OverflowError, OSError):

@@ -2,8 +2,10 @@
 
 import heapq
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from sessionctl.gc.plan import items
@@ -17,12 +19,11 @@ TOP = 5
 
 def tally(pairs: Iterable[tuple[str, int]], name: str, unit: str) -> list[dict[str, Any]]:
     """[{name: key, unit: how many, "bytes": how large}], the largest first."""
-    counts: Counter[str] = Counter()
-    sizes: Counter[str] = Counter()
+    sizes = defaultdict(list)
     for key, size in pairs:
-        counts[key] += 1
-        sizes[key] += size
-    return [{name: key, unit: counts[key], "bytes": size} for key, size in sizes.most_common()]
+        sizes[key].append(size)
+    totals = Counter({key: sum(listed) for key, listed in sizes.items()})
+    return [{name: key, unit: len(sizes[key]), "bytes": n} for key, n in totals.most_common()]
 
 
 def by_reason(kept: Iterable[Kept]) -> list[dict[str, Any]]:
@@ -41,7 +42,7 @@ def _reclaimable(prepared: Prepared) -> Counter[str]:
 
 
 def _root(root: Root, files: Sequence[File], reclaimable: int) -> dict[str, Any]:
-    kinds = tally(((file.kind, file.size) for file in files), "kind", "files")
+    kinds = tally(map(attrgetter("kind", "size"), files), "kind", "files")
     _, total, free = volume_of(root.path)
     return {
         "store": root.store,
@@ -69,14 +70,14 @@ def roots(prepared: Prepared, survey: Survey, seen: set[tuple[int, int]]) -> lis
 def store(prepared: Prepared, survey: Survey) -> dict[str, Any]:
     sessions = [session for session in prepared.inventory.sessions if not session.orphan]
     projects = ((session.project, session.size) for session in sessions if session.project)
-    files = (file for found in survey.files.values() for file in found)
+    files = chain.from_iterable(survey.files.values())
     return {
         "store": prepared.store.name,
         "sessions": len(sessions),
         "projects": tally(projects, "project", "sessions"),
         "largestFiles": [
             {"path": file.path, "kind": file.kind, "bytes": file.size}
-            for file in heapq.nlargest(TOP, files, key=lambda file: file.size)
+            for file in heapq.nlargest(TOP, files, key=attrgetter("size"))
         ],
         "database": survey.database,
     }

@@ -41,18 +41,26 @@ def is_real_folder(status: os.stat_result) -> bool:
 
 
 def _list(path: str, relative: str) -> Listing:
-    listing = Listing(path, relative, os.stat(path).st_mtime, [], [], [])
-    for name in os.listdir(path):
-        try:
-            # Not DirEntry.stat(): on Windows it has no inode or link count.
-            status = os.lstat(f"{path}{os.sep}{name}")
-        except FileNotFoundError:
-            continue
-        if stat.S_ISREG(status.st_mode):
-            listing.files.append((name, status))
-        else:
-            (listing.folders if is_real_folder(status) else listing.others).append(name)
-    return listing
+    names = os.listdir(path)
+    # Looking names up from an open folder spares the kernel the walk down to it for each one.
+    folder = os.open(path, os.O_RDONLY) if os.name != "nt" else None
+    try:
+        listing = Listing(path, relative, os.stat(folder or path).st_mtime, [], [], [])
+        prefix = f"{path}{os.sep}" if folder is None else ""
+        for name in names:
+            try:
+                # Not DirEntry.stat(): on Windows it has no inode or link count.
+                status = os.lstat(prefix + name, dir_fd=folder)
+            except FileNotFoundError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                listing.files.append((name, status))
+            else:
+                (listing.folders if is_real_folder(status) else listing.others).append(name)
+        return listing
+    finally:
+        if folder is not None:
+            os.close(folder)
 
 
 def walk(top: str, unreadable: list[Problem], skip: Collection[str] = ()) -> Iterator[Listing]:

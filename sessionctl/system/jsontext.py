@@ -52,7 +52,9 @@ def decode(data: bytes | bytearray | msgspec.Raw, decoder: "msgspec.json.Decoder
             return decoder.decode(mendable)
     except RecursionError:
         raise DamagedError("JSON is nested too deeply") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise DamagedError("not valid UTF-8", "encoding") from None
+    except msgspec.DecodeError as error:
         raise DamagedError(str(error)) from None
 
 

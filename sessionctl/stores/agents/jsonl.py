@@ -25,6 +25,7 @@ _MENTION_REACH = 300
 
 Record = dict[str, Any]
 OBJECT = msgspec.json.Decoder(Record)
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 @contextmanager
@@ -45,8 +46,9 @@ def opened(path: str) -> Iterator[IO[bytes]]:
 def parse(line: bytes, decoder: "msgspec.json.Decoder[T]") -> T | None:
     try:
         return jsontext.decode(line.removeprefix(b"\xef\xbb\xbf"), decoder)
-    except DamagedError:
-        pass
+    except DamagedError as error:
+        if error.code != "encoding":
+            return None
     # A tool's binary output can leave bad UTF-8 in a line that is otherwise whole.
     try:
         return jsontext.decode(line.decode(errors="replace").encode(), decoder)
@@ -88,11 +90,19 @@ def merged(
         earlier |= current
 
 
+def _skim(data: bytes, start: int, end: int) -> Record | None:
+    """The record on one line. Of a line longer than the window, only the small fields."""
+    if end - start <= WINDOW:
+        return parse(data[start:end], OBJECT)
+    fields = (parse(data[start:end], _FIELDS) or {}).items()
+    return {key: parse(bytes(raw), jsontext.ANY) for key, raw in fields if len(raw) <= WINDOW}
+
+
 def _first(data: bytes, marker: bytes) -> Iterator[Record]:
     end = 0
     while (hit := data.find(marker, end)) >= 0:
         end = data.find(b"\n", hit) + 1 or len(data)
-        if record := parse(data[data.rfind(b"\n", 0, hit) + 1 : end], OBJECT):
+        if record := _skim(data, data.rfind(b"\n", 0, hit) + 1, end):
             yield record
 
 
@@ -100,7 +110,7 @@ def _last(data: bytes, marker: bytes) -> Iterator[Record]:
     start = len(data)
     while (hit := data.rfind(marker, 0, start)) >= 0:
         start = data.rfind(b"\n", 0, hit) + 1
-        if record := parse(data[start : data.find(b"\n", hit) + 1 or len(data)], OBJECT):
+        if record := _skim(data, start, data.find(b"\n", hit) + 1 or len(data)):
             yield record
 
 

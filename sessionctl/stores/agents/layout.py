@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 from msgspec import Struct
 
 from sessionctl.model import UNRECOGNISED, File, Problem, Root
 from sessionctl.stores.locating import walk_roots
+from sessionctl.system.files import Listing
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 ID = rf"(?P<id>{UUID})"
+ANY_NAME = ".*"
 BELOW = r"(?:/.*)?"
 #: Kinds that belong to a session and go into its archive.
 SESSION_KINDS = frozenset({"transcript", "title", "sidecar", "subagent", "file-history", "spill"})
@@ -27,7 +30,7 @@ class Rule(Struct, frozen=True):
 
     kind: str
     folder: str
-    name: str = ".*"
+    name: str = ANY_NAME
     root: str | None = None
 
 
@@ -70,16 +73,27 @@ class Layout:
             fits, files = self._fits(root.name, listing.relative), found.by_root[root.name]
             if owner := next((owner for _, _, owner in fits if owner), None):
                 found.folders[owner].append(listing.path)
-            for name, status in listing.files:
-                for kind, pattern, in_folder in fits:
-                    if match := pattern.fullmatch(name):
-                        file = listing.file(name, status, kind)
-                        if match.lastgroup == "alias" and in_folder:
-                            found.aliases[match["alias"]] = in_folder
-                        session_id = match["id"] if match.lastgroup == "id" else in_folder
-                        found.by_kind[kind].append((session_id, file))
-                        break
-                else:
-                    file = listing.file(name, status, UNRECOGNISED)
-                files.append(file)
+            if fits and fits[0][1].pattern != ANY_NAME:
+                files += _sort_by_name(found, listing, fits)
+                continue
+            # Most files lie in folders where the name does not matter, and take this short way.
+            kind, _, owner = fits[0] if fits else (UNRECOGNISED, None, None)
+            alike = [listing.file(name, status, kind) for name, status in listing.files]
+            found.by_kind[kind] += zip(repeat(owner), alike)
+            files += alike
         return found
+
+
+def _sort_by_name(found: Found, listing: Listing, fits: Sequence[_Fit]) -> Iterator[File]:
+    for name, status in listing.files:
+        for kind, pattern, in_folder in fits:
+            if match := pattern.fullmatch(name):
+                file = listing.file(name, status, kind)
+                if match.lastgroup == "alias" and in_folder:
+                    found.aliases[match["alias"]] = in_folder
+                session_id = match["id"] if match.lastgroup == "id" else in_folder
+                found.by_kind[kind].append((session_id, file))
+                yield file
+                break
+        else:
+            yield listing.file(name, status, UNRECOGNISED)

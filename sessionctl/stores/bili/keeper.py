@@ -36,7 +36,7 @@ def forecast(scan: Scan, sessions: Sequence[Session], policy: Policy) -> Compact
         return None
     inside = scan.ledger.exclusive({s.id for s in sessions if s.row_bytes is not None})
     if policy.vacuum:
-        inside += scan.ledger.unreferenced()[1]
+        inside += scan.ledger.unreferenced_bytes
     shrinks = policy.vacuum or scan.index.incremental
     return Compaction(scan.index.path, inside, inside + scan.index.free_bytes if shrinks else 0)
 

@@ -63,7 +63,6 @@ def database(scan: Scan) -> dict[str, Any] | None:
         return None
     from sessionctl.stores.bili.db import index
 
-    blobs, blob_bytes = scan.ledger.unreferenced()
     main, wal = index.size_on_disk(scan.index.path)
     return {
         "path": scan.index.path,
@@ -71,8 +70,8 @@ def database(scan: Scan) -> dict[str, Any] | None:
         "walBytes": wal,
         "freePages": scan.index.free_pages,
         "freeBytes": scan.index.free_bytes,
-        "unreferencedBlobs": blobs,
-        "unreferencedBytes": blob_bytes,
+        "unreferencedBlobs": scan.ledger.unreferenced_blobs,
+        "unreferencedBytes": scan.ledger.unreferenced_bytes,
         "incrementalVacuum": scan.index.incremental,
         "storageMode": _apparent_mode(scan),
     }

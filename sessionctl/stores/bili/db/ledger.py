@@ -74,13 +74,10 @@ class Ledger:
             owner: array("q", map(sizes.get, keys, repeat(0)))
             for owner, keys in self._blobs.items()
         }
-        self._unclaimed = sizes
-
-    def unreferenced(self) -> tuple[int, int]:
-        """Count and bytes of the blobs that no row refers to, whatever their refcount says."""
         for keys in self._blobs.values():
-            _discard(self._unclaimed, keys)
-        return len(self._unclaimed), sum(self._unclaimed.values())
+            _discard(sizes, keys)
+        #: Blobs that no row refers to, whatever their refcount says.
+        self.unreferenced_blobs, self.unreferenced_bytes = len(sizes), sum(sizes.values())
 
     def _read_sessions(self, db: sqlite3.Connection, schema: Schema) -> None:
         # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
