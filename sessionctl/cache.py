@@ -16,7 +16,7 @@ from sessionctl import __version__, places
 from sessionctl.errors import attempt
 from sessionctl.model import File, Problem, Progress, no_progress
 from sessionctl.system.parallel import parallel_map
-from sessionctl.system.writing import save
+from sessionctl.system.writing import discard, save
 
 T = TypeVar("T")
 
@@ -84,9 +84,9 @@ class FactCache:
                 self._topics[topic] = {p: entry for p, entry in entries.items() if p not in gone}
                 self._save(topic)
 
-    def _path(self, topic: str) -> str:
-        # Separate files, or a cron job without the key and a shell with it would undo each other.
-        name = f"{self._store}-{topic}.{'sealed' if self._secret else 'facts'}"
+    def _path(self, topic: str, *, plain: bool = False) -> str:
+        # Separate files, so that a run without the key leaves the sealed facts alone.
+        name = f"{self._store}-{topic}.{'facts' if plain or not self._secret else 'sealed'}"
         return os.path.join(places.cache_dir(), name)
 
     def _cipher(self, secret: bytes) -> Any:
@@ -112,6 +112,7 @@ class FactCache:
         with suppress(OSError, UnicodeError, OverflowError):
             body = msgspec.msgpack.encode(self._topics[topic])
             if self._secret:
+                discard(self._path(topic, plain=True))  # its files may be encrypted by now
                 nonce = os.urandom(_NONCE)
                 body = nonce + self._cipher(self._secret).encrypt(nonce, body, None)
             if len(body) <= MAX_BYTES:

@@ -15,7 +15,15 @@ from sessionctl.archive import container, pack
 from sessionctl.demo.builder import write
 from tests.support.agents import NAMES, QWEN_TMP, uid
 from tests.support.frames import KEY, encrypted, rewrite
-from tests.support.running import holding_open, kills, on_a_small_volume, refuse, spawn, tree
+from tests.support.running import (
+    dead_pid,
+    holding_open,
+    kills,
+    on_a_small_volume,
+    refuse,
+    spawn,
+    tree,
+)
 
 A, B, C = uid(1), uid(2), uid(3)
 COMPANIONS = {
@@ -299,3 +307,10 @@ def test_names_that_are_long_or_not_utf8(agents, ctl, home):
     before = tree(home)
     ctl("archive", A), ctl("restore", A)
     assert tree(home) == before
+
+
+def test_nothing_stays_unpacked_even_after_a_killed_export(agents, ctl, home):
+    agents.pi(A), ctl("archive", A)
+    write(home / f".cache/sessionctl/unpacked-{dead_pid()}-x/transcript", b"x", 0)
+    ctl("export", A)
+    assert list(home.glob(".cache/sessionctl/unpacked-*")) == []

@@ -64,3 +64,10 @@ def test_encrypted_text_stays_out_and_a_changed_key_is_noticed(folder, proxy, ct
         monkeypatch.setenv("BILI_ENCRYPTION_KEY", key.hex())
         assert ("unreadable" in ctl.reasons("-n").values()) == unreadable
         assert not any(b"ecret" in path.read_bytes() for path in folder.iterdir())
+
+
+def test_plain_facts_go_once_their_files_are_encrypted(folder, proxy, ctl, monkeypatch):
+    ctl("gc", "-n"), rewrite(proxy.path("stays"), encrypted)
+    monkeypatch.setenv("BILI_ENCRYPTION_KEY", KEY.hex())
+    ctl("gc", "-n")
+    assert not any(b"A title" in path.read_bytes() for path in folder.iterdir())

@@ -410,3 +410,19 @@ def test_a_path_with_uri_characters(database, proxy, ctl, home, monkeypatch):
     odd = shutil.move(proxy.sessions, home / "a?b#c%20 'd")
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(odd))
     assert ctl.reasons("--vacuum") == {"fresh": "recent"}
+
+
+def test_an_export_from_the_file_says_so_when_the_database_is_unreadable(proxy, ctl):
+    proxy.session("s")
+    path = write(proxy.sessions / "index.db", b"not a database" * 100, 0)
+    done = ctl("export", "s", "1", "-o", "-")
+    assert (done.out, str(path) in done.err, str(path) in ctl("export", "s").out) == (
+        "hello",
+        True,
+        True,
+    )
+
+
+def test_a_linked_database_is_never_written(database, proxy, ctl, home):
+    database.path.symlink_to(shutil.move(database.path, home / "real.db"))
+    assert untouched(ctl, proxy, home) == "folder-unreadable"

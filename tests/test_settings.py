@@ -11,7 +11,7 @@ from pyfakefs.fake_filesystem import OSType
 
 from sessionctl import config, stores, units
 from sessionctl.demo.builder import write
-from sessionctl.stores.bili import codec, roots, survey
+from sessionctl.stores.bili import codec, findings, roots
 from sessionctl.system import shell
 
 OURS, THEIRS = ".config/sessionctl/config.toml", ".config/billion-context/billion-context.json"
@@ -150,12 +150,12 @@ def test_windows_follows_xdg_and_is_told_of_the_system_drive(fs, monkeypatch):
     for name in ("USERPROFILE", "HOME"):  # pyfakefs takes the user's name from the real system's
         monkeypatch.setenv(name, r"C:\Users\me" if name == "USERPROFILE" else "/home/me")
     assert located()[0] == r"C:\Users\me\.local\share\billion-context\sessions"
-    assert [finding.code for finding in survey.check_system_drive(roots.locate().main)] == [
+    assert [finding.code for finding in findings.check_system_drive(roots.locate().main)] == [
         "system-drive"
     ]
     monkeypatch.setenv("BILI_SESSIONS_DIR", "D:/bili/sessions")
     monkeypatch.setenv("XDG_STATE_HOME", r"D:\bili\state")
-    assert (located()[0], list(survey.check_system_drive(roots.locate().main))) == (
+    assert (located()[0], list(findings.check_system_drive(roots.locate().main))) == (
         r"D:\bili\sessions",
         [],
     )

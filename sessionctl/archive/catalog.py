@@ -6,6 +6,7 @@ holds its path and manifest, so that it is still listed while its volume is away
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -18,6 +19,7 @@ from sessionctl.cache import FactCache
 from sessionctl.errors import DamagedError, SessionctlError, attempt
 from sessionctl.model import Problem, Session
 from sessionctl.system.files import walk
+from sessionctl.system.processes import is_running
 from sessionctl.system.writing import create_private, discard, make_folders, save
 
 SUFFIX = ".tar.zst"
@@ -100,6 +102,15 @@ def forget(archive: Archive) -> None:
     discard(_pointer_to(archive))
 
 
+def _clear_leftovers() -> None:
+    """What a killed export had unpacked."""
+    import shutil
+
+    for name in os.listdir(places.cache_dir()):
+        if (owner := re.match(r"unpacked-([0-9]+)-", name)) and not is_running(int(owner[1])):
+            shutil.rmtree(os.path.join(places.cache_dir(), name))
+
+
 @contextmanager
 def unpacked(archive_path: str, kinds: frozenset[str]) -> Iterator[Session]:
     """The archived session, with its files of these kinds in a private folder for the while."""
@@ -110,8 +121,9 @@ def unpacked(archive_path: str, kinds: frozenset[str]) -> Iterator[Session]:
     # Not the system's temp folder, which is often memory: a transcript can be gigabytes.
     with suppress(OSError):
         os.makedirs(places.cache_dir(), 0o700, exist_ok=True)
+        _clear_leftovers()
     parent = places.cache_dir() if os.access(places.cache_dir(), os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="unpacked-", dir=parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=f"unpacked-{os.getpid()}-", dir=parent) as scratch:
         try:
             with container.reading(archive_path) as contents:
                 for packed, chunks in contents.files():

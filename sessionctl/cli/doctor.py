@@ -137,7 +137,7 @@ def _render(found: _Report) -> list[str]:
 
 def _closing(found: _Report) -> Iterator[str]:
     if archives := found["archives"]["files"]:
-        yield f"{counted(archives, 'archive')} take {size_text(found['archives']['bytes'])}."
+        yield f"Archives: {size_text(found['archives']['bytes'])} in {counted(archives, 'file')}."
     if not any(root["exists"] for root in found["roots"]):
         yield "No session storage was found. To see what sessionctl does: sessionctl demo"
         return
@@ -149,5 +149,7 @@ def _closing(found: _Report) -> Iterator[str]:
     verdict = (
         f"gc would free {size_text(found['bytesReclaimable'])} of {size_text(found['bytes'])}."
     )
-    step = "gc --dry-run" if found["bytesReclaimable"] else "archive --older-than 30d --dry-run"
+    step = (
+        "gc --dry-run" if found["bytesReclaimable"] else "archive --store all --older-than 30d -n"
+    )
     yield f"{styled(verdict, bold=True)} Next: sessionctl {step}"

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -91,7 +92,7 @@ def run(arguments: Sequence[str]) -> int:
         # The reader has what it wanted. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (SessionctlError, OSError, MemoryError) as error:
+    except (SessionctlError, OSError, MemoryError, RecursionError) as error:
         terminal.error(explain(error))
         return getattr(error, "exit_status", 1)
     return 0
@@ -100,6 +101,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A scan makes many objects and no cycles; looking for them every 700 would double its time.
     gc.set_threshold(500_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temp files are cleared
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

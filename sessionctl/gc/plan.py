@@ -137,7 +137,7 @@ class _ExtraRules:
             return None
         # An interrupted sweep may have taken the session and not yet its exports.
         resumed = self._context.unfinished.get(extra.file.path) == extra.file.mtime_ns
-        if extra.owner in self._gone or resumed:
+        if extra.owner in self._gone or (resumed and self._gone.issuperset(extra.needed_by)):
             return self._step(extra, "with-session" if extra.owner else "resumed", extra.claimed_by)
         return None
 

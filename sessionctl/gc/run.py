@@ -98,8 +98,9 @@ def _remember(prepared: Sequence[Prepared], outcome: Outcome, audit: AuditLog) -
             interrupted=outcome.interrupted,
         )
     holds = {hold.code: hold.message for each in prepared for hold in each.plan.holds}
-    held = {kept.why.reason for kept in outcome.kept} | {"no-sessions-folder"}
-    skipped = [message for code, message in holds.items() if code in held]
+    held = {kept.why.reason for kept in outcome.kept}
+    saw_nothing = not held and not outcome.items
+    skipped = [message for code, message in holds.items() if code in held or saw_nothing]
     if outcome.failed:
         memory.record(memory.Run(time.time(), "failed", str(outcome.failed[0])))
     elif outcome.interrupted:

@@ -1,12 +1,10 @@
 """The Store protocol for any agent. A subclass gives its layout and reads its records."""
 
 import os
-import re
-import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -32,9 +30,9 @@ from sessionctl.model import (
     Survey,
     Threat,
 )
-from sessionctl.stores.agents import jsonl
 from sessionctl.stores.agents.layout import LOG_KINDS, SESSION_KINDS, Found, Layout, Rule
-from sessionctl.stores.agents.markers import Live
+from sessionctl.stores.agents.markers import Live, Watch, in_use
+from sessionctl.stores.agents.mentions import Naming, users_of
 from sessionctl.stores.protocol import Keeper, RefStore
 from sessionctl.system import jsontext
 from sessionctl.units import counted, iso
@@ -59,10 +57,6 @@ class Title(Struct, frozen=True, array_like=True, tag=True, gc=False):
     text: str | None
 
 
-class Mentions(Struct, frozen=True, array_like=True, tag=True):
-    names: frozenset[str]
-
-
 class Marks(Struct, frozen=True):
     """What the agent records about its sessions outside their own files."""
 
@@ -70,38 +64,15 @@ class Marks(Struct, frozen=True):
     titles: dict[str, str] = {}
 
 
-class _Watch:
-    """The Keeper of an agent: it has no rows, and only watches for a session coming to life."""
-
-    def __init__(self, store: "AgentStore") -> None:
-        self._store = store
-        self._live: Mapping[str, Live] = {}
-
-    def transaction(self) -> AbstractContextManager[None]:
-        self._live = self._store.live()
-        return nullcontext()
-
-    def objection(self, session: Session) -> Keep | None:
-        return _in_use(self._live.get(session.id), session.last_activity, time.time())
-
-    def drop_rows(self, session: Session) -> None:
-        pass
-
-    def finish(
-        self, removed: Collection[str], stopped: Callable[[], bool]
-    ) -> tuple[Compaction | None, Problem | None]:
-        return None, None
-
-
-def _in_use(live: Live | None, last_activity: float, now: float) -> Keep | None:
-    return live.why if live and now - last_activity < live.patience else None
-
-
 def settings(path: str) -> dict[str, Any]:
     """An agent's settings. Without them its defaults hold, and those delete soonest."""
     with suppress(OSError, DamagedError):
         return jsontext.read_settings(path)
     return {}
+
+
+def _stem(path: str) -> str:
+    return jsontext.well_formed(os.path.basename(path).partition(".")[0])
 
 
 def transcripts(session: Session) -> list[str]:
@@ -114,9 +85,7 @@ class AgentStore(ABC):
     variables: Sequence[str]
     restore_note = "The agent cannot list or resume an archived session until it is restored."
     rules: ClassVar[Sequence[Rule]]
-    #: Bytes that stand in any path of a spill or log, and the part of the path that names it.
-    mention_markers: ClassVar[Sequence[bytes]] = ()
-    mention_pattern: ClassVar[str] = r"(?!)"
+    naming: ClassVar[Naming] = Naming()
     archived_folder: ClassVar[str | None] = None
     reads_ancestors = False
     refs: RefStore | None = None
@@ -198,7 +167,7 @@ class AgentStore(ABC):
         damage: dict[str, Problem] = {}
         for (named, file), facts in zip(listed, read, strict=True):
             known = Facts(None, None, None) if isinstance(facts, Problem) else facts
-            session_id = known.id or named or os.path.basename(file.path).partition(".")[0]
+            session_id = known.id or named or _stem(file.path)
             grouped[session_id].append((file, known))
             if isinstance(facts, Problem):
                 problems.append(damage.setdefault(session_id, facts))
@@ -213,9 +182,9 @@ class AgentStore(ABC):
             self._newest[session_id] = newest = max([facts.newest or 0 for _, facts in copies])
             last = max(newest, max([file.mtime_ns for file in files]) / 1e9)
             needs = {need for _, facts in copies for need in facts.needs} - {session_id}
-            in_use = _in_use(live.get(session_id), last, now)
-            if not in_use and session_id in marks.pinned:
-                in_use = Keep("pinned", f"pinned in {self.title}")
+            why = in_use(live.get(session_id), last, now)
+            if not why and session_id in marks.pinned:
+                why = Keep("pinned", f"pinned in {self.title}")
             yield Session(
                 self.name,
                 session_id,
@@ -226,7 +195,7 @@ class AgentStore(ABC):
                 project=copies[-1][1].project or copies[0][1].project,
                 needs=(*sorted(needs), *helpers.get(session_id, ())),
                 helper_of=copies[0][1].helper_of,
-                in_use=in_use,
+                in_use=why,
                 problem=damage.get(session_id),
                 exempt=TRANSCRIPT,
                 archived=files[-1].path.rsplit(os.sep, 2)[1] == self.archived_folder,
@@ -253,33 +222,6 @@ class AgentStore(ABC):
             if session_id and isinstance(title, Title) and title.text
         }
 
-    def _users(
-        self, wanted: Sequence[File], sessions: Sequence[Session], progress: Progress
-    ) -> tuple[dict[str, set[str]], set[str]]:
-        """Who mentions each wanted file, by path, and who might because they cannot be read."""
-        pattern = re.compile(self.mention_pattern)
-
-        def reader(path: str) -> Mentions:
-            return Mentions(frozenset(jsonl.mentions(path, self.mention_markers, pattern)))
-
-        texts = [
-            (session.id, file)
-            for session in (sessions if wanted else ())
-            for file in session.files
-            if file.kind in ("transcript", "subagent")
-        ]
-        by_name, unknown = defaultdict(set), set()
-        files = [file for _, file in texts]
-        read = self._cache.read("mentions", files, reader, Mentions, progress) if files else []
-        for (session_id, _), found in zip(texts, read, strict=True):
-            if isinstance(found, Problem):
-                unknown.add(session_id)
-            else:
-                for name in found.names:
-                    by_name[name].add(session_id)
-        names = {f.path: pattern.findall(f.path.replace(os.sep, "/"))[-1:] for f in wanted}
-        return {path: by_name[name[0]] if name else set() for path, name in names.items()}, unknown
-
     def _logs(
         self, sessions: Sequence[Session], live: Mapping[str, Live], progress: Progress
     ) -> list[Extra]:
@@ -294,24 +236,26 @@ class AgentStore(ABC):
             # A snapshot that names no session may be that of any that is running.
             if (session_id not in busy if session_id else not running)
         ]
-        users, unknown = self._users([file for _, file in logs], sessions, progress)
+        users = users_of([f for _, f in logs], sessions, self.naming, self._cache, progress)
         return [
-            Extra(file, file.mtime, None, session_id, (session_id or "?",), log=True)
+            Extra(file, file.mtime, None, session_id, (session_id,) if session_id else (), log=True)
             for session_id, file in logs
-            if not users[file.path] and not unknown
+            if not users.by_path[file.path] and not users.unknown
         ]
 
     def belongings(
         self, inventory: Inventory, sessions: Sequence[Session], progress: Progress
     ) -> Mapping[str, Belongings]:
-        spills = self._found.by_kind["spill"]
-        users, unknown = self._users([file for _, file in spills], inventory.sessions, progress)
+        spills = [file for _, file in self._found.by_kind["spill"]]
+        users = users_of(spills, inventory.sessions, self.naming, self._cache, progress)
         owners = {f.path: s.id for s in inventory.sessions for f in s.files if f.kind == "spill"}
         used: defaultdict[str, dict[File, frozenset[str]]] = defaultdict(dict)
-        for _, file in spills:
-            known = users[file.path] | ({owners[file.path]} if file.path in owners else set())
+        for file in spills:
+            known = users.by_path[file.path] | (
+                {owners[file.path]} if file.path in owners else set()
+            )
             for session_id in known:
-                used[session_id][file] = frozenset(known | unknown)
+                used[session_id][file] = frozenset(known | users.unknown)
         folders = defaultdict[str, list[str]](list)
         for session_id, paths in self._found.folders.items():
             folders[self._found.aliases.get(session_id, session_id)] += paths
@@ -354,7 +298,7 @@ class AgentStore(ABC):
         return None
 
     def keeper(self, sessions: Sequence[Session], policy: Policy) -> Keeper:
-        return _Watch(self)
+        return Watch(self.live)
 
     def archive_refusal(self, session: Session) -> Keep | None:
         if session.problem and session.problem.code == "inaccessible":

@@ -11,6 +11,7 @@ from sessionctl.model import DAY, Entry, Policy, Root, Session, Threat
 from sessionctl.stores.agents import dialogue, jsonl, markers
 from sessionctl.stores.agents.base import AgentStore, Facts, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
+from sessionctl.stores.agents.mentions import Naming
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, number_or_none
 
@@ -51,8 +52,10 @@ class ClaudeStore(AgentStore):
         Rule("settings", rf"backups{BELOW}"),
         Rule("extensions", rf"(?:plugins|skills|agents|commands){BELOW}"),
     )
-    mention_markers = (b"tool-results", b"debug", b"shell-snapshots")
-    mention_pattern = rf"{UUID}/tool-results/[\w@-]+|debug/{UUID}|shell-snapshots/[\w-]+"
+    naming = Naming(
+        (b"tool-results", b"debug", b"shell-snapshots"),
+        rf"{UUID}/tool-results/[\w@-]+|debug/{UUID}|shell-snapshots/[\w-]+",
+    )
 
     def locate(self) -> Sequence[Root]:
         places = variable("CLAUDE_CONFIG_DIR"), ("default", home(".claude"))

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -21,7 +20,6 @@ T = TypeVar("T")
 MAX_LINE = 256 << 20
 #: How much of each end of a transcript is searched for its title, project and times.
 WINDOW = 1 << 20
-_MENTION_REACH = 300
 
 Record = dict[str, Any]
 OBJECT = msgspec.json.Decoder(Record)
@@ -164,19 +162,3 @@ class Ends:
                 return newest
             size *= 4  # the last line is longer than the window
             tail = self._read_tail(size)
-
-
-def mentions(path: str, markers: Sequence[bytes], pattern: re.Pattern[str]) -> set[str]:
-    """Matches of `pattern` around each marker, with Windows separators turned into slashes."""
-    found, carried = set(), b""
-    with opened(path) as file:
-        while chunk := file.read(CHUNK):
-            data = carried + chunk
-            for marker in markers:
-                hit = -1
-                while (hit := data.find(marker, hit + 1)) >= 0:
-                    around = data[max(hit - _MENTION_REACH, 0) : hit + _MENTION_REACH]
-                    text = re.sub(r"\\{2,}|\\/", "/", around.decode(errors="replace"))
-                    found.update(pattern.findall(text))
-            carried = data[-2 * _MENTION_REACH :]
-    return found

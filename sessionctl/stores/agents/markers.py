@@ -1,15 +1,17 @@
-"""The pid files by which Qwen Code and Claude Code say which session they are running."""
+"""Signs that an agent is running a session, such as the pid files of Qwen and Claude Code."""
 
 import os
 import re
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from msgspec import Struct
 
 from sessionctl.errors import DamagedError
-from sessionctl.model import DAY, Keep
+from sessionctl.model import DAY, Compaction, Keep, Problem, Session
 from sessionctl.system import jsontext
 from sessionctl.system.processes import is_running
 
@@ -74,3 +76,30 @@ def live_sessions(folder: str, suffix: str = ".json") -> dict[str, Live]:
         elif _is_foreign(marker):
             found.setdefault(session_id, Live(_ELSEWHERE, DAY))
     return found
+
+
+class Watch:
+    """The Keeper of an agent: it has no rows, and only watches for a session coming to life."""
+
+    def __init__(self, look: Callable[[], Mapping[str, Live]]) -> None:
+        self._look = look
+        self._live: Mapping[str, Live] = {}
+
+    def transaction(self) -> AbstractContextManager[None]:
+        self._live = self._look()
+        return nullcontext()
+
+    def objection(self, session: Session) -> Keep | None:
+        return in_use(self._live.get(session.id), session.last_activity, time.time())
+
+    def drop_rows(self, session: Session) -> None:
+        pass
+
+    def finish(
+        self, removed: Collection[str], stopped: Callable[[], bool]
+    ) -> tuple[Compaction | None, Problem | None]:
+        return None, None
+
+
+def in_use(live: Live | None, last_activity: float, now: float) -> Keep | None:
+    return live.why if live and now - last_activity < live.patience else None

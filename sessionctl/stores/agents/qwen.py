@@ -12,6 +12,7 @@ from sessionctl.model import DAY, Entry, Policy, Root, Session, Threat
 from sessionctl.stores.agents import dialogue, jsonl, markers
 from sessionctl.stores.agents.base import AgentStore, Facts, Marks, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Found, Rule
+from sessionctl.stores.agents.mentions import Naming
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
@@ -57,8 +58,10 @@ class QwenStore(AgentStore):
         ),
         Rule("extensions", rf"(?:skills|extensions|extension-store){BELOW}"),
     )
-    mention_markers = (b".output", b"tool-results", b"debug")
-    mention_pattern = rf"[0-9a-f]{{64}}/(?:tool-results/[\w@-]+|[\w-]+\.output)|debug/{UUID}"
+    naming = Naming(
+        (b".output", b"tool-results", b"debug"),
+        rf"[0-9a-f]{{64}}/(?:tool-results/[\w@-]+|[\w-]+\.output)|debug/{UUID}",
+    )
 
     @cached_property
     def _home(self) -> Root:

@@ -24,7 +24,8 @@ _NEW_CHILD = Keep("ancestor", "a session that appeared since the scan descends f
 
 def _will_write(scan: Scan, sessions: Sequence[Session], policy: Policy) -> bool:
     """Whether a sweep has work to do in the database, and may do it."""
-    if not scan.index or scan.holds or scan.proxies.running or scan.roots.mysql:
+    doubts = scan.holds or scan.proxies.holds or scan.proxies.running
+    if not scan.index or doubts or not scan.complete:
         return False
     has_rows = any(session.row_bytes is not None for session in sessions)
     return has_rows or policy.vacuum or (scan.index.incremental and scan.index.free_bytes > 0)

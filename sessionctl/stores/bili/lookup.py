@@ -34,7 +34,7 @@ def _has_row(path: str, session_id: str) -> bool:
 
 
 def find(roots: Roots, session_id: str) -> Session | None:
-    """Its files and whether it has rows, but none of its facts."""
+    """Its files, but none of its facts."""
     session_id, key = well_formed(session_id), names.key_of(session_id)
     files = []
     for folder, listed in part_folders(roots):
@@ -42,7 +42,7 @@ def find(roots: Roots, session_id: str) -> Session | None:
             kind, named = names.classify(name)
             if named == key and (file := look(os.path.join(folder, name), kind)):
                 files.append(file)
-    has_row = os.path.isfile(roots.database) and _has_row(roots.database, session_id)
-    if not has_row and not any(file.kind in ("record", "companion") for file in files):
-        return None
-    return Session(NAME, session_id, key, 0, tuple(files), row_bytes=0 if has_row else None)
+    has_parts = any(file.kind in ("record", "companion") for file in files)
+    if has_parts or (os.path.isfile(roots.database) and _has_row(roots.database, session_id)):
+        return Session(NAME, session_id, key, 0, tuple(files))
+    return None

@@ -50,8 +50,10 @@ class Reader:
         from sessionctl.stores.bili.db.history import RowHistory
 
         self.source = database
-        opened = stack.enter_context(index.reading(database))
-        row = rows.read_one(opened.db, opened.schema, self.session.id)
+        with ExitStack() as opening:
+            opened = opening.enter_context(index.reading(database))
+            row = rows.read_one(opened.db, opened.schema, self.session.id)
+            stack.push(opening.pop_all())
         if row is None:
             return
         if row.archived:
@@ -119,15 +121,18 @@ class Reader:
         plain = (m for m in self.history.messages() if m.text is not None and not _is_stub(m))
         return {self.history.refs[m.id] for m in plain if m.id in self.history.refs}
 
+    def _caveat(self, where: str) -> str | None:
+        """A part that cannot be read may have held something newer."""
+        return f"{self.problems[-1]}; this is from {where}" if self.problems else None
+
     def ref_text(self, ref: str) -> RefText:
         where, texts = next(self._stores(), ("", {}))
         if ref in texts:
-            note = f"{self.problems[-1]}; took {ref} from {where}" if self.problems else None
-            return RefText(texts[ref].encode(), note)
+            return RefText(texts[ref].encode(), self._caveat(where))
         for history in (self.history, self._row_history) if ref in self._message_ids else ():
             for message in history.messages(self._message_ids[ref]) if history else ():
                 if message.text is not None and not _is_stub(message):
-                    return RefText(message.text.encode())
+                    return RefText(message.text.encode(), self._caveat(self.source))
         if found := self._stored(ref):
             note = f"{ref} is not in the session's current store; took it from {found[0]}"
             return RefText(found[1].encode(), note)
@@ -146,6 +151,8 @@ class Reader:
         if not self.history or self.refusal:
             why = self.refusal or next(map(str, self.problems), "it has no record")
             raise SessionctlError(f"session {self.session.id} cannot be exported: {why}")
+        if caveat := self._caveat(self.source):
+            yield Entry("note", "text", caveat)
         for block, originals in self.history.blocks():
             topic = " ".join(filter(None, [block.block_id, block.topic]))
             topic += "" if block.active else " (superseded)"
@@ -164,8 +171,11 @@ def reading(session: Session, database: str, key: bytes | None) -> Iterator[Read
     reader = Reader(session, key)
     try:
         with ExitStack() as stack:
-            if session.row_bytes is not None:
-                reader.open_rows(stack, database)
+            if not session.archive and os.path.isfile(database):
+                try:
+                    reader.open_rows(stack, database)
+                except DamagedError as error:
+                    reader.problems.append(Problem(database, str(error)))
             reader.open_record()
             yield reader
     except DamagedError as error:

@@ -61,15 +61,16 @@ class BiliStore:
         return lookup.find(self._roots, session_id)
 
     def survey(self, inventory: Inventory, verify: bool, progress: Progress) -> Survey:
-        from sessionctl.stores.bili import survey
-        from sessionctl.stores.bili.verify import findings as verified
+        from sessionctl.stores.bili import census, findings
 
-        database = survey.database(self._scan)
-        files = survey.census(self._roots, self._scan.problems)
-        findings = list(survey.findings(self._scan, files, database))
+        database = census.database(self._scan)
+        files = census.files_by_root(self._roots, self._scan.problems)
+        found = list(findings.check_all(self._scan, files, database))
         if verify:
-            findings += verified(self._scan, inventory, progress)
-        return Survey(files, findings, database)
+            from sessionctl.stores.bili.verify import check_hashes
+
+            found += check_hashes(self._scan, inventory, progress)
+        return Survey(files, found, database)
 
     def forecast(self, sessions: Sequence[Session], policy: Policy) -> Compaction | None:
         from sessionctl.stores.bili import keeper

@@ -79,7 +79,7 @@ def _exports(scan: Scan, inventory: Inventory) -> Iterator[Finding]:
                     yield Finding("export-only-copy", "info", message, f"cp {quote(path)} .")
 
 
-def findings(scan: Scan, inventory: Inventory, progress: Progress) -> Iterator[Finding]:
+def check_hashes(scan: Scan, inventory: Inventory, progress: Progress) -> Iterator[Finding]:
     yield from _files(scan, progress)
     if scan.index:
         try:

@@ -1,80 +1,17 @@
-"""What doctor reports about the proxy: every file by kind, the database, and findings."""
+"""What can be wrong with the proxy's storage. One small function a check."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sessionctl.model import HOUR, UNRECOGNISED, File, Finding, Problem, Root
-from sessionctl.stores.bili import codec, logs, names, retrieve, tree
+from sessionctl.model import File, Finding, Problem, Root
+from sessionctl.stores.bili import codec, tree
 from sessionctl.stores.bili.roots import PATH_VARIABLES, SESSIONS_VARIABLE, Roots
 from sessionctl.stores.bili.scan import Scan
-from sessionctl.stores.locating import walk_roots
 from sessionctl.system.shell import quote, set_variable
 from sessionctl.units import counted, size_text
 
-_SECRETS = ("root-ca-key.pem", ".summary-credentials.json")
-_CACHED = ("models-dev.json", ".update-", ".owner-update-", ".install-backoff", "sqlite/")
 _LARGE_STREAM = 50_000_000
-
-
-def kind_of(roots: Roots, root: str, folder: str, name: str) -> str:
-    top, _, below = folder.partition("/")
-    relative = f"{folder}/{name}" if folder else name
-    if name.endswith(_SECRETS):
-        return "secret"
-    if root in ("sessions", "cold"):
-        return "backup" if top in ("archive", "backups") else names.classify(name)[0]
-    if top == "retrieve":
-        return retrieve.kind_of(below, name)
-    if top == "ca" and name.endswith(".pem"):
-        return "certificate"
-    if relative == os.path.basename(roots.config_file):
-        return "settings"
-    return "cache" if relative.startswith(_CACHED) else logs.state_kind(relative)
-
-
-def census(roots: Roots, unreadable: list[Problem]) -> dict[str, list[File]]:
-    dumps = {file.path: (root, file) for root, file in logs.dump_files(roots, unreadable)}
-    files: dict[str, list[File]] = {root.name: [] for root in roots.all}
-    for root, listing in walk_roots(roots.main, unreadable):
-        for name, status in listing.files:
-            file = listing.file(name, status, kind_of(roots, root.name, listing.relative, name))
-            if file.kind == UNRECOGNISED:
-                _, file = dumps.pop(file.path, ("", file))
-            files[root.name].append(file)
-    for name, file in dumps.values():
-        if name in files:
-            files[name].append(file)
-    return files
-
-
-def _apparent_mode(scan: Scan) -> str:
-    """No table records the mode, so it is inferred from which copies were written last."""
-    parts = scan.parts.values()
-    in_rows = max((p.row.saved_at for p in parts if p.row), default=0)
-    in_files = max((facts.saved_at for p in parts for _, facts in p.copies), default=0)
-    if in_files > in_rows + HOUR:
-        return "legacy"
-    return "full or shadow" if in_files and in_files > in_rows - HOUR else "sqlite"
-
-
-def database(scan: Scan) -> dict[str, Any] | None:
-    if not scan.index:
-        return None
-    from sessionctl.stores.bili.db import index
-
-    main, wal = index.size_on_disk(scan.index.path)
-    return {
-        "path": scan.index.path,
-        "bytes": main,
-        "walBytes": wal,
-        "freePages": scan.index.free_pages,
-        "freeBytes": scan.index.free_bytes,
-        "unreferencedBlobs": scan.ledger.unreferenced_blobs,
-        "unreferencedBytes": scan.ledger.unreferenced_bytes,
-        "incrementalVacuum": scan.index.incremental,
-        "storageMode": _apparent_mode(scan),
-    }
 
 
 def _check_places(roots: Roots) -> Iterator[Finding]:
@@ -144,7 +81,7 @@ def _check_slack(facts: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("database-slack", "info", message, "sessionctl gc --vacuum")
 
 
-def findings(
+def check_all(
     scan: Scan, files: Mapping[str, Sequence[File]], database_facts: Mapping[str, Any] | None
 ) -> Iterator[Finding]:
     yield from _check_places(scan.roots)
