@@ -8,6 +8,7 @@ import msgspec
 
 from sessionctl import places
 from sessionctl.errors import DamagedError, SettingsError, cause_of
+from sessionctl.stores import REGISTRY
 from sessionctl.system import jsontext
 from sessionctl.system.writing import save
 
@@ -15,6 +16,11 @@ from sessionctl.system.writing import save
 class Pin(msgspec.Struct, frozen=True, order=True):
     store: str
     id: str
+
+    def __post_init__(self) -> None:
+        # A mistyped name would protect nothing, and say nothing.
+        if self.store not in REGISTRY:
+            raise ValueError(f"{self.store!r} is not one of {', '.join(REGISTRY)}")
 
 
 class _PinsFile(msgspec.Struct):

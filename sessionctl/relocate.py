@@ -67,10 +67,6 @@ def plan(destination: str) -> list[Move]:
     return moves
 
 
-def variables(destination: str) -> dict[str, str]:
-    return relocation.variables(relocation.targets(relocation.current(), destination))
-
-
 def contents_of(moves: Sequence[Move]) -> Contents:
     found, unreadable = Contents(), list[Problem]()
     sources = {move.source for move in moves}
@@ -190,14 +186,17 @@ def recorded(destination: str) -> list[Move]:
         raise SessionctlError(
             f"{path}: {cause_of(error)}; run relocate without --remove-old first"
         ) from None
+    advice = "set the variables that relocate printed, then try again"
     now = relocation.current()
     now |= {"sessionctl-config": places.config_dir(), "sessionctl-data": places.data_dir()}
     for move in moves:
         if os.path.realpath(now.get(move.name, "")) != os.path.realpath(move.target):
             raise SessionctlError(
-                f"the {move.name} root is {now.get(move.name)}, not {move.target}; "
-                "set the variables that relocate printed, then try again"
+                f"the {move.name} root is {now.get(move.name)}, not {move.target}; {advice}"
             )
+    config = relocation.named_config()
+    if config and any(is_within(config, move.source) for move in moves):
+        raise SessionctlError(f"the proxy would still read {config}; {advice}")
     relocation.require_idle(now)
     relocation.require_idle(now | {move.name: move.source for move in moves})
     return moves

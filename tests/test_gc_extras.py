@@ -116,7 +116,16 @@ def test_a_pin_can_be_lifted_after_its_session_is_gone(proxy, ctl):
 
 
 @pytest.mark.parametrize(
-    "text", [b"", b"{", b"[]", b'{"version":2,"pins":[]}', b'{"version":1,"pins":["s"]}', None]
+    "text",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b'{"version":2,"pins":[]}',
+        b'{"version":1,"pins":["s"]}',
+        b'{"version":1,"pins":[{"store":"bili","id":"s"}]}',
+        None,
+    ],
 )
 def test_pins_that_cannot_be_read_stop_gc(proxy, ctl, home, text):
     path, pins = (

@@ -109,3 +109,12 @@ def test_refusals(proxy, ctl, monkeypatch, new):
     starting.unlink()
     monkeypatch.setattr(relocate, "volume_of", lambda _: (0, 0, 10))
     assert ("is needed" in ctl("relocate", new, status=1).err, new.exists()) == (True, False)
+
+
+def test_a_config_file_named_by_its_path_is_pointed_at_anew(ctl, home, monkeypatch, new):
+    old = write(home / ".config/billion-context/work.json", b"{}", 0)
+    monkeypatch.setenv("BILI_CONFIG_FILE", str(old))
+    switch(ctl, monkeypatch, new)
+    assert os.environ["BILI_CONFIG_FILE"] == f"{new}/config/billion-context/work.json"
+    monkeypatch.setenv("BILI_CONFIG_FILE", str(old))
+    assert str(old) in ctl("relocate", new, "--remove-old", status=1).err

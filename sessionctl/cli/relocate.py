@@ -12,6 +12,7 @@ from sessionctl.gc.audit import audit_log
 from sessionctl.gc.remover import Remover
 from sessionctl.lock import exclusive_run
 from sessionctl.model import Problem, Progress
+from sessionctl.stores.bili import relocation
 from sessionctl.system.shell import quote, set_variable
 from sessionctl.system.signals import deferred_stop
 from sessionctl.units import counted, size_text
@@ -70,7 +71,7 @@ def _copy(destination: str, dry_run: bool, progress: Progress) -> _Report:
     moving.check(destination, contents)
     failed = [] if dry_run else moving.copy(destination, moves, contents, progress)
     return _report(moves, contents, dry_run, failed) | {
-        "environment": moving.variables(destination)
+        "environment": relocation.variables(destination)
     }
 
 

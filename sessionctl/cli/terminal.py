@@ -169,9 +169,8 @@ class _Display:
             )
             self._task = self._bar.add_task(label, total=None)
             self._bar.start()
-        self._bar.update(
-            self._task, description=label, completed=done, total=total or None, refresh=True
-        )
+        self._bar.tasks[0].total = total or None  # update() cannot make a total unknown again
+        self._bar.update(self._task, description=label, completed=done, refresh=True)
 
     def close(self) -> None:
         if self._bar:

@@ -149,7 +149,12 @@ def sweep(
             run.each(run.extra, extras[start : start + BATCH])
     remover = run.remover
     remover.prune(plan.folders)
-    compaction, failure = keeper.finish({item.path for item in remover.items}, stopped)
+
+    def stopped_compacting() -> bool:
+        progress("Compacting", 0, 0)
+        return stopped()
+
+    compaction, failure = keeper.finish({item.path for item in remover.items}, stopped_compacting)
     if compaction and compaction.shrunk:
         remover.record(compaction.as_item(plan.store))
     return Outcome(

@@ -85,7 +85,10 @@ def read_settings(path: str) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise DamagedError("not UTF-8 text; save it as UTF-8") from None
     except pyjson5.Json5Exception as error:
-        raise DamagedError(f"not valid JSON: {error.message}") from None
+        near = re.search(r"near ([0-9]+)", str(error.message))
+        line = f" near line {len(text[: int(near[1])].splitlines())}" if near else ""
+        deep = isinstance(error, pyjson5.Json5NestingTooDeep)
+        raise DamagedError("nested over 64 levels" if deep else f"not valid JSON{line}") from None
     if not isinstance(value, dict):
         raise DamagedError("not a JSON object")
     return value

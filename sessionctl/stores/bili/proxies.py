@@ -103,7 +103,7 @@ def _started(marker: dict[str, Any]) -> float | None:
 
 
 def _ask(found: Proxies, marker: dict[str, Any]) -> None:
-    pid = marker.get("pid")
+    pid = marker["pid"] if isinstance(marker.get("pid"), int) else None
     if pid is not None and not is_running(pid):
         return
     name = f"the proxy with pid {pid}" if pid else f"the proxy at {marker.get('origin')}"

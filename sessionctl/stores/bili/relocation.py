@@ -5,7 +5,14 @@ import time
 
 from sessionctl.errors import SessionctlError
 from sessionctl.stores.bili import proxies
-from sessionctl.stores.bili.roots import NAME, SESSIONS_VARIABLE, XDG, locate
+from sessionctl.stores.bili.roots import (
+    CONFIG_VARIABLE,
+    NAME,
+    SESSIONS_VARIABLE,
+    XDG,
+    config_path,
+    locate,
+)
 from sessionctl.system.files import is_within
 
 
@@ -24,8 +31,19 @@ def targets(sources: dict[str, str], destination: str) -> dict[str, str]:
     return found | {"sessions": sessions, "cold": f"{sessions}-cold"}
 
 
-def variables(placed: dict[str, str]) -> dict[str, str]:
+def named_config() -> str | None:
+    """The config file, if a variable gives its whole path."""
+    named = os.path.dirname(os.environ.get(CONFIG_VARIABLE, ""))
+    return config_path() if named else None
+
+
+def variables(destination: str) -> dict[str, str]:
+    sources, config = current(), named_config()
+    placed = targets(sources, destination)
     homes = {variable: os.path.dirname(placed[name]) for name, (variable, *_) in XDG.items()}
+    for name, source in sorted(sources.items(), key=lambda item: item[1]):
+        if config and is_within(config, source):
+            homes[CONFIG_VARIABLE] = placed[name] + config[len(source) :]
     return homes | {SESSIONS_VARIABLE: placed["sessions"]}
 
 
