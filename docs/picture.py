@@ -3,6 +3,7 @@
 import io
 import os
 import pty
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,5 +30,8 @@ with tempfile.TemporaryDirectory() as folder:
 
 console = Console(record=True, width=WIDTH, file=io.StringIO())
 console.print(Text.from_ansi(output.decode().replace("\r\n", "\n").rstrip()))
-picture = console.export_svg(title="sessionctl doctor", unique_id="doctor")
+picture = console.export_svg(title=" ".join(command[2:]), unique_id="doctor")
+# The picture should load nothing from the network, and keep its indents in every viewer.
+picture = re.sub(r"@font-face \{.*?\}\s*", "", picture, flags=re.S)
+picture = picture.replace("<text ", '<text xml:space="preserve" ')
 Path(__file__).with_name("doctor.svg").write_text(picture, encoding="utf-8")

@@ -11,7 +11,7 @@ import zstandard
 from sessionctl.stores.agents import jsonl
 from tests.support.agents import NAMES, lines, stamp, uid
 from tests.support.frames import rewrite
-from tests.support.running import bystander, dead_pid, tree
+from tests.support.running import bystander, dead_pid, refuse, tree
 
 A, B, C = uid(1), uid(2), uid(3)
 each_agent = pytest.mark.parametrize("name", NAMES)
@@ -252,6 +252,18 @@ def test_a_running_agent_keeps_its_logs_and_snapshots(agents, ctl):
     agents.claude(A), agents.file(".claude/sessions/1.json", {"pid": os.getpid(), "sessionId": A})
     agents.file(f".claude/debug/{A}.txt"), agents.file(".claude/shell-snapshots/snapshot-bash-1.sh")
     assert ctl.json("gc", "--store", "claude", "--logs")["items"] == []
+
+
+@pytest.mark.parametrize("unreadable", ["transcript", "folder"])
+def test_logs_stay_while_something_that_may_mention_them_is_unreadable(
+    agents, ctl, monkeypatch, unreadable
+):
+    path, log = agents.claude(A), agents.file(f".claude/debug/{B}.txt")
+    refuse(
+        monkeypatch, *(("open", path) if unreadable == "transcript" else ("listdir", path.parent))
+    )
+    ctl("gc", "--store", "claude", "--logs")
+    assert log.exists()
 
 
 def own_ticks():

@@ -234,6 +234,7 @@ def test_a_registered_proxy_keeps_rows_but_not_other_files(database, proxy, ctl,
         )
         register = lambda: write(proxy.state / "instances/i.json", content, 0)  # noqa: E731
         after_the_scan(monkeypatch, register) if late else register()
+        assert ("old" in ctl.reasons("--dry-run")) != late
         assert ctl.reasons() == {"fresh": "recent", "old": "database-in-use"}
     assert (path.exists(), "old" in database.ids()) == (False, True)
 

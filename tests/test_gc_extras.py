@@ -188,3 +188,16 @@ def test_max_size_says_when_it_cannot_be_met(proxy, ctl, home):
     with holding_open(opened):
         assert "cannot be met" in ctl("gc", "--max-size", "1B").out
     assert tree(home) == before
+
+
+def test_a_linked_retrieve_or_dump_folder_is_not_followed(proxy, ctl, home):
+    files = proxy.export("nobody", "m00001", "x"), proxy.dump(1)
+    for name in ("retrieve", "dumps"):
+        (proxy.state / name).symlink_to((proxy.state / name).rename(home / name))
+    assert left(ctl, *files, options=["--logs"]) == [True, True]
+
+
+def test_a_running_writer_keeps_its_temp_file(proxy, ctl):
+    names = [f"instances.json.{pid}.bili-tmp" for pid in (os.getpid(), dead_pid())]
+    files = [write(proxy.state / name, b"x", 30) for name in names]
+    assert left(ctl, *files, options=["--logs"]) == [True, False]

@@ -208,3 +208,24 @@ def test_random_homes(ctl, home, seed):
         for ref, text in stored[kept["session"]].items():
             assert ctl("export", kept["session"], ref, "-o", "-").out == text
     assert (ctl.json("gc")["items"], tree(home, times=True)) == ([], after)
+
+
+def test_an_older_record_that_will_not_go_keeps_the_winner(proxy, ctl, monkeypatch):
+    older = write(proxy.path("s", place=TWIN), as_javascript(record("s", 40)), 40)
+    files = whole_session(proxy)
+    refuse(monkeypatch, "unlink", older)
+    assert ctl.json("gc", status=1)["items"] == []
+    assert all(path.exists() for path in files)
+
+
+@pytest.mark.parametrize("since", ["rewritten", "perhaps owned"])
+def test_what_an_earlier_run_left_is_judged_again(proxy, ctl, since):
+    export = whole_session(proxy)[2]
+    with pytest.MonkeyPatch.context() as patch:
+        refuse(patch, "unlink", export)
+        ctl("gc", status=1)
+    if since == "rewritten":
+        write(export, b"new", 0)
+    else:
+        write(proxy.sessions / "index.db", b"not a database" * 100, 0)
+    assert (ctl.json("gc")["items"], export.exists()) == ([], True)

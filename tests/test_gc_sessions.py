@@ -128,6 +128,7 @@ def test_unknown_files_and_backups_stay(proxy, ctl, home):
         f"archive/{key_of('s')}{COMPANION}",
     ):
         write(proxy.sessions / name, b'{"savedAt":1}' if "book" in name else data, 30)
+    write(proxy.sessions / f"backups/{key_of('t')}.json", as_javascript(record("t")), 30)
     before = tree(home)
     ctl("gc", "--logs")
     assert tree(home) == before

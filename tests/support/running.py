@@ -1,5 +1,6 @@
 """Running sessionctl, in this process or as a real one, and looking at what it did."""
 
+import builtins
 import hashlib
 import json
 import os
@@ -135,15 +136,16 @@ def tree(home, times=False):
 
 
 def refuse(monkeypatch, function, *paths, error=13):
-    """Make one os function fail on some paths. Permission bits would not stop root."""
-    real, names = getattr(os, function), set(map(str, paths))
+    """Make open or an os function fail on some paths. Permission bits would not stop root."""
+    owner = builtins if function == "open" else os
+    real, names = getattr(owner, function), set(map(str, paths))
 
     def failing(path, *arguments, **options):
         if str(path) in names:
             raise OSError(error, os.strerror(error), str(path))
         return real(path, *arguments, **options)
 
-    monkeypatch.setattr(os, function, failing)
+    monkeypatch.setattr(owner, function, failing)
 
 
 def after_the_scan(monkeypatch, action):
