@@ -18,7 +18,13 @@ def turns(texts):
 
 
 def run():
-    for count, size in ((2000, 50_000), (200, 1_000_000), (4, 50_000_000)):
+    for count, size in (
+        (2000, 50_000),
+        (500, 300_000),
+        (200, 1_000_000),
+        (40, 5_000_000),
+        (4, 50_000_000),
+    ):
         with scratch_home() as home:
             rng = random.Random(size)
             for number in range(count):

@@ -14,10 +14,12 @@ from sessionctl.archive.manifest import Manifest, Packed
 from sessionctl.errors import DamagedError
 from sessionctl.system.files import CHUNK
 
-# The lowest level whose output is clearly smaller than gzip's on source code.
-LEVEL = 5
+# The lowest levels that match gzip's size on source code. Past 1 MiB the wide window does that.
+SMALL_LEVEL, LARGE_LEVEL = 6, 3
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
+# In less than this, the ordinary search finds the repeats as well, and sooner.
+_LONG_RANGE_FROM = 8 << 20
 
 #: Called with a count of bytes as they pass. It may raise to stop the work.
 Tick = Callable[[int], None]
@@ -49,10 +51,10 @@ def write(target: IO[bytes], manifest: Manifest, paths: Sequence[str], tick: Tic
     text = manifests.encode(manifest)
     total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        LEVEL,
+        LARGE_LEVEL if total > CHUNK else SMALL_LEVEL,
         source_size=total,
         window_log=min(WINDOW_LOG, max(total.bit_length(), 17)),
-        enable_ldm=total > CHUNK,
+        enable_ldm=total > _LONG_RANGE_FROM,
         write_checksum=True,
     )
     compressor = zstandard.ZstdCompressor(compression_params=parameters)
