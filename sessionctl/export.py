@@ -10,6 +10,7 @@ from sessionctl.archive import catalog
 from sessionctl.model import PRIMARY_KINDS, Entry, Session
 from sessionctl.sessions import Known, needed_by
 from sessionctl.system.files import CHUNK
+from sessionctl.system.jsontext import well_formed
 from sessionctl.units import iso
 
 _HEADINGS = {"tool-call": "tool call", "tool-result": "tool result", "reasoning": "reasoning"}
@@ -75,12 +76,12 @@ def json_lines(session: Session, entries: Iterable[Entry]) -> Iterator[bytes]:
     header = {
         "type": "session",
         "store": session.store,
-        "id": session.id.encode(errors="replace").decode(),
+        "id": session.id,
         "title": session.title,
         "project": session.project,
         "lastActivity": iso(session.last_activity),
     }
-    yield msgspec.json.encode(header) + b"\n"
+    yield msgspec.json.encode({k: text and well_formed(text) for k, text in header.items()}) + b"\n"
     for entry in entries:
         kind = "block" if entry.kind == "summary" else "message"
         yield msgspec.json.encode({"type": kind, **msgspec.to_builtins(entry)})

@@ -69,6 +69,13 @@ def test_a_spill_stays_while_a_transcript_cannot_be_searched(agents, ctl, monkey
     assert spill.exists()
 
 
+def test_the_transcript_outlasts_a_spill_that_will_not_go(agents, ctl, monkeypatch):
+    spill = agents.file(f"{QWEN_TMP}/run_shell_command_0a.output")
+    transcript = agents.qwen(A, result=f"Saved to {spill}")
+    refuse(monkeypatch, "unlink", spill)
+    assert (refusals(ctl, A), transcript.exists()) == ({A: "failed"}, True)
+
+
 def test_an_export_folder_that_two_sessions_share_stays(proxy, ctl):
     proxy.session("s"), proxy.session("S", 1)
     export = proxy.export("s", "m00001", "may be either's")

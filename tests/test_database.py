@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 
@@ -309,6 +310,14 @@ def test_a_process_that_attaches_after_the_scan_is_noticed(database, ctl, monkey
     request.addfinalizer(lambda: attached.__exit__(None, None, None))
     after_the_scan(monkeypatch, attached.__enter__)
     assert ctl.reasons()["old"] == "database-in-use"
+
+
+def test_nobody_can_join_between_two_transactions(database):
+    held = writer.Writer(str(database.path), [])
+    read = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('ANALYZE')"
+    joined = subprocess.run([sys.executable, "-c", read, database.path], capture_output=True)
+    held.close()
+    assert b"database is locked" in joined.stderr
 
 
 def test_a_row_that_appears_after_the_scan_saves_the_file(database, proxy, ctl, monkeypatch):

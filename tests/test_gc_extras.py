@@ -6,7 +6,7 @@ import time
 import pytest
 
 from sessionctl.demo.builder import write
-from tests.support.frames import encrypted, rewrite
+from tests.support.frames import KEY, encrypted, rewrite
 from tests.support.running import dead_pid, holding_open, tree
 
 
@@ -62,6 +62,12 @@ def test_the_session_named_img_takes_no_one_elses_images(proxy, ctl):
         True,
         False,
     ]
+
+
+def test_the_folder_of_all_image_spills_stays_when_empty(proxy, ctl):
+    spill = proxy.spill("nobody")
+    proxy.export("img", "m00001", "x")
+    assert left(ctl, spill.parent, proxy.retrieve / "img") == [False, True]
 
 
 def test_only_recognised_names_go(proxy, ctl):
@@ -201,3 +207,10 @@ def test_a_running_writer_keeps_its_temp_file(proxy, ctl):
     names = [f"instances.json.{pid}.bili-tmp" for pid in (os.getpid(), dead_pid())]
     files = [write(proxy.state / name, b"x", 30) for name in names]
     assert left(ctl, *files, options=["--logs"]) == [True, False]
+
+
+def test_a_pin_made_without_the_key_holds_once_the_session_can_be_read(proxy, ctl, monkeypatch):
+    rewrite(proxy.session("s"), encrypted)
+    ctl("pin", "s")
+    monkeypatch.setenv("BILI_ENCRYPTION_KEY", KEY.hex())
+    assert ctl.reasons() == {"s": "pinned"}

@@ -3,7 +3,7 @@
 import pytest
 
 from sessionctl.gc.plan import Context, plan
-from sessionctl.model import Hold, Inventory, Keep, Policy, Problem, Session
+from sessionctl.model import Extra, File, Hold, Inventory, Keep, Policy, Problem, Session
 
 POLICY = Policy(now=1000, max_age=100, max_tokens=50)
 FAILURES = [
@@ -77,3 +77,10 @@ def test_a_hold_on_rows_keeps_their_ancestors_but_not_other_files():
         ["free"],
         {"rows": "busy", "parent": "ancestor"},
     )
+
+
+@pytest.mark.parametrize("logs", [False, True])
+def test_an_old_log_goes_only_when_logs_are_asked_for(logs):
+    log = Extra(File("/log", "dump", 1, 0, 0, 0, 0, 1), 0, log=True)
+    made = plan(Inventory("store", extras=[log]), Policy(1000, 100, 50, logs), Context())
+    assert len(made.steps) == logs

@@ -170,6 +170,14 @@ def test_an_archive_that_lies_writes_nothing(ctl, home, archive):
     assert (str(path) in ctl("restore", path, status=1).err, tree(home)) == (True, {})
 
 
+def test_half_an_emoji_in_a_manifest_still_exports(ctl, home):
+    document, folder = manifest_for(), home / ".local/share/sessionctl/archives/claude"
+    document["session"]["title"] = "half \ud83d"
+    folder.mkdir(parents=True)
+    forged(home, document).rename(folder / "a.tar.zst")
+    assert ctl("export", A, "--format", "jsonl").json["title"] == "half \ufffd"
+
+
 def test_restore_does_not_write_through_a_link(ctl, home):
     (home / "outside").mkdir(), (home / ".claude").mkdir()
     (home / ".claude/projects").symlink_to(home / "outside")
