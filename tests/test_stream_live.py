@@ -79,6 +79,17 @@ def test_seven_attempts_with_doubling_waits():
     assert "HTTP 503" in record["stream"]["error"]
 
 
+def test_a_retry_never_uses_the_old_connection():
+    ports, answer = set(), in_turn(lambda request: request.reply({}, 429), streaming(HELLO, STOP))
+
+    def keeping_alive(request):
+        ports.add(request.client_address[1])
+        request.close_connection = False
+        answer(request)
+
+    assert (ask(keeping_alive)[0]["stream"]["status"], len(ports)) == ("complete", 2)
+
+
 def test_retry_after_wins_up_to_five_minutes_and_empty_answers_have_their_own_budget():
     throttles = [lambda r, n=n: r.reply({}, 429, **{"Retry-After": n}) for n in ("9", "9999")]
     record, waits = ask(in_turn(*throttles, streaming(usage(1), STOP)))

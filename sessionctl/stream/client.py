@@ -190,6 +190,7 @@ def fold_url(
             while (
                 wait := retries.wait_after(attempt)
             ) is not None and time.monotonic() + wait < deadline:
+                pool.clear()  # the server may close an idle connection just as we use it again
                 sleep(wait)
                 attempt, attempts = _Attempt(request, deadline, watch), attempts + 1
                 attempt.run(pool, headers)
