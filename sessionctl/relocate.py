@@ -28,6 +28,7 @@ from sessionctl.system.writing import (
 from sessionctl.units import counted, size_text
 
 _RECORD = ".sessionctl-relocate.json"
+_CHANGED_SINCE = "changed since it was verified"
 
 
 class Move(Struct, frozen=True):
@@ -197,12 +198,17 @@ def recorded(destination: str) -> list[Move]:
     config = relocation.named_config()
     if config and any(is_within(config, move.source) for move in moves):
         raise SessionctlError(f"the proxy would still read {config}; {advice}")
-    relocation.require_idle(now)
-    relocation.require_idle(now | {move.name: move.source for move in moves})
+    _require_idle_at_both_places(moves)
     return moves
 
 
-def verify(contents: Contents, progress: Progress) -> None:
+def _require_idle_at_both_places(moves: Sequence[Move]) -> None:
+    now = relocation.current()
+    relocation.require_idle(now)
+    relocation.require_idle(now | {move.name: move.source for move in moves})
+
+
+def verify(moves: Sequence[Move], contents: Contents, progress: Progress) -> None:
     """All or nothing: half of a session, or a database without its WAL, would be worse than all."""
 
     def compare(file: File, target: str) -> str | None:
@@ -216,6 +222,14 @@ def verify(contents: Contents, progress: Progress) -> None:
         lines += [f"  {problem.path} {problem.error}" for problem in problems[:10]]
         lines.append("If the proxy has since worked at the new place, delete these and try again.")
         raise SessionctlError("\n".join(lines))
+    # Hashing can take many minutes, and an agent may start the proxy meanwhile.
+    _require_idle_at_both_places(moves)
+    if changed := set(contents_of(moves).files) ^ set(contents.files):
+        path = min(file.path for file, _ in changed)
+        raise SessionctlError(
+            f"{path} changed during the check, so nothing was removed; "
+            "stop what is writing there, then try again"
+        )
 
 
 def remove_old(contents: Contents, remover: Remover, stopped: Callable[[], bool]) -> None:
@@ -223,7 +237,13 @@ def remove_old(contents: Contents, remover: Remover, stopped: Callable[[], bool]
         if stopped():
             return
         if remover.remove(file, NAME, None, "relocated") == CHANGED:
-            remover.failed.append(Problem(file.path, "changed since it was verified"))
+            remover.failed.append(Problem(file.path, _CHANGED_SINCE))
     for source, _ in contents.links:
-        discard(source)
+        try:
+            if look(source):  # an editor saves by putting a file in the link's place
+                remover.failed.append(Problem(source, _CHANGED_SINCE))
+            else:
+                discard(source)
+        except OSError as error:
+            remover.failed.append(Problem(source, cause_of(error)))
     remover.prune(source for source, _ in contents.folders)

@@ -7,7 +7,7 @@ import pytest
 from sessionctl import relocate
 from sessionctl.demo.builder import as_javascript, write
 from tests.support.database import Database
-from tests.support.running import holding_open, kills, tree
+from tests.support.running import holding_open, kills, refuse, tree
 
 
 @pytest.fixture
@@ -118,3 +118,39 @@ def test_a_config_file_named_by_its_path_is_pointed_at_anew(ctl, home, monkeypat
     assert os.environ["BILI_CONFIG_FILE"] == f"{new}/config/billion-context/work.json"
     monkeypatch.setenv("BILI_CONFIG_FILE", str(old))
     assert str(old) in ctl("relocate", new, "--remove-old", status=1).err
+
+
+@pytest.mark.parametrize("change", ["proxy starts", "new original", "original rewritten"])
+def test_what_happens_during_a_long_verify_keeps_every_original(
+    proxy, ctl, home, monkeypatch, new, change
+):
+    switch(ctl, monkeypatch, new)
+    starting = as_javascript({"pid": os.getpid()})
+    act = {
+        "proxy starts": lambda: write(new / "state/billion-context/proxy-starting", starting, 0),
+        "new original": lambda: write(proxy.sessions / "index.db-wal", b"new rows", 0),
+        "original rewritten": lambda: proxy.session("s", 0),
+    }[change]
+    before, real = set(tree(home)), relocate._link_problems
+    monkeypatch.setattr(relocate, "_link_problems", lambda contents: (act(), real(contents))[1])
+    assert "try again" in ctl("relocate", new, "--remove-old", status=1).err
+    assert set(tree(home)) >= before
+
+
+@pytest.mark.parametrize("trouble", ["saved over", "will not go"])
+def test_a_link_that_stays_is_reported(proxy, ctl, monkeypatch, new, trouble):
+    link = proxy.state / "link"
+    link.symlink_to("../../../elsewhere")
+    switch(ctl, monkeypatch, new)
+    real = relocate.remove_old
+
+    def late(*arguments):
+        if trouble == "saved over":
+            write(proxy.state / "edited", b"the only copy", 0).replace(link)
+        else:
+            refuse(monkeypatch, "unlink", link)
+        real(*arguments)
+
+    monkeypatch.setattr(relocate, "remove_old", late)
+    failed = ctl.json("relocate", new, "--remove-old", status=1)["failed"]
+    assert ([failure["path"] for failure in failed], os.path.lexists(link)) == ([str(link)], True)

@@ -78,7 +78,7 @@ def _copy(destination: str, dry_run: bool, progress: Progress) -> _Report:
 def _remove_old(destination: str, dry_run: bool, progress: Progress) -> _Report:
     moves = moving.recorded(destination)
     contents = moving.contents_of(moves)
-    moving.verify(contents, progress)
+    moving.verify(moves, contents, progress)
     with deferred_stop() as stopped, audit_log() as audit:
         remover = Remover(audit)
         if not dry_run:
