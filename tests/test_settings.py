@@ -75,6 +75,16 @@ def test_a_bad_file_is_exit_2_and_named(proxy, ctl, home, name, data):
 
 
 @pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b'{\n"a": 1,\n"b" 2\n}', "not valid JSON near line 3"), (b"[" * 99, "nested over 64 levels")],
+    ids=["mistyped", "deep"],
+)
+def test_bad_json_settings_give_the_cause(ctl, home, data, cause):
+    write(home / THEIRS, data, 0)
+    assert cause in ctl("gc", status=2).err
+
+
+@pytest.mark.parametrize(
     ("name", "value"),
     [
         *[

@@ -16,6 +16,7 @@ from sessionctl.system.files import CHUNK
 
 # The lowest levels that match gzip's size on source code. Past 1 MiB the wide window does that.
 SMALL_LEVEL, LARGE_LEVEL = 6, 3
+_LARGE_FROM = 1 << 20
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
 # In less than this, the ordinary search finds the repeats as well, and sooner.
@@ -51,7 +52,7 @@ def write(target: IO[bytes], manifest: Manifest, paths: Sequence[str], tick: Tic
     text = manifests.encode(manifest)
     total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        LARGE_LEVEL if total > CHUNK else SMALL_LEVEL,
+        LARGE_LEVEL if total > _LARGE_FROM else SMALL_LEVEL,
         source_size=total,
         window_log=min(WINDOW_LOG, max(total.bit_length(), 17)),
         enable_ldm=total > _LONG_RANGE_FROM,

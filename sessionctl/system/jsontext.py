@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 ANY: "msgspec.json.Decoder[Any]" = msgspec.json.Decoder()
 
+_MAX_SETTINGS_DEPTH = 64
 _BACKSLASH = ord("\\")
 _SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(\\u[dD][c-fC-F][0-9a-fA-F]{2})?|[c-fC-F][0-9a-fA-F]{2})"
@@ -81,14 +82,15 @@ def read_settings(path: str) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
-        value = pyjson5.decode(text, maxdepth=64) if text.strip() else {}
+        value = pyjson5.decode(text, maxdepth=_MAX_SETTINGS_DEPTH) if text.strip() else {}
     except UnicodeDecodeError:
         raise DamagedError("not UTF-8 text; save it as UTF-8") from None
+    except pyjson5.Json5NestingTooDeep:
+        raise DamagedError(f"nested over {_MAX_SETTINGS_DEPTH} levels") from None
     except pyjson5.Json5Exception as error:
         near = re.search(r"near ([0-9]+)", str(error.message))
         line = f" near line {len(text[: int(near[1])].splitlines())}" if near else ""
-        deep = isinstance(error, pyjson5.Json5NestingTooDeep)
-        raise DamagedError("nested over 64 levels" if deep else f"not valid JSON{line}") from None
+        raise DamagedError(f"not valid JSON{line}") from None
     if not isinstance(value, dict):
         raise DamagedError("not a JSON object")
     return value
