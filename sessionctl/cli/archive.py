@@ -6,15 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
-from sessionctl import config, stores
-from sessionctl.archive import selection
-from sessionctl.archive.run import Result, carry_out
-from sessionctl.archive.selection import Selected
+from sessionctl import stores
+from sessionctl.actions.archive import Result, carry_out
 from sessionctl.cli import options, terminal
-from sessionctl.errors import SessionctlError, SettingsError
-from sessionctl.lock import exclusive_run
+from sessionctl.engine import select as selection
+from sessionctl.engine.select import Selected
 from sessionctl.model import Kept
-from sessionctl.units import counted, size_text
+from sessionctl.model.errors import SessionctlError, SettingsError
+from sessionctl.model.units import counted, size_text
+from sessionctl.state import settings as config
+from sessionctl.state.lock import exclusive_run
+
+_NOTES = {
+    True: "Restore a billion-context session before you resume it, or the proxy starts it afresh.",
+    False: "The agent cannot list or resume an archived session until it is restored.",
+}
 
 
 def archive(
@@ -85,7 +91,9 @@ def _confirm(selected: Sequence[Selected], copy: bool) -> None:
 
 
 def _restore_notes(selected: Sequence[Selected], copy: bool) -> list[str]:
-    notes = {each.store.restore_note: None for each in selected if each.sessions and not copy}
+    notes = {
+        _NOTES[each.store.starts_afresh]: None for each in selected if each.sessions and not copy
+    }
     return [terminal.paragraph(note) for note in notes]
 
 
@@ -134,5 +142,7 @@ def _document(
         ],
         "kept": [kept.as_json() for kept in result.refused],
         "failed": [failure.as_json() for failure in result.failed],
-        "notes": [each.store.restore_note for each in selected if each.sessions and not copy],
+        "notes": [
+            _NOTES[each.store.starts_afresh] for each in selected if each.sessions and not copy
+        ],
     }

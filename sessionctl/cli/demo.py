@@ -10,7 +10,7 @@ import typer
 
 from sessionctl.cli import terminal
 from sessionctl.demo import sample
-from sessionctl.errors import SessionctlError
+from sessionctl.model.errors import SessionctlError
 from sessionctl.system.shell import quote
 
 

@@ -3,11 +3,12 @@ from typing import Annotated, Any
 
 import typer
 
-from sessionctl import config, stores
+from sessionctl import stores
+from sessionctl.actions.doctor import report, usage
 from sessionctl.cli import options, terminal
 from sessionctl.cli.terminal import paragraph, short_path, styled, table
-from sessionctl.doctor import report, usage
-from sessionctl.units import counted, duration_text, size_text
+from sessionctl.model.units import counted, duration_text, size_text
+from sessionctl.state import settings as config
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _Report = Mapping[str, Any]

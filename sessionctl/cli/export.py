@@ -6,9 +6,9 @@ import typer
 
 from sessionctl import stores
 from sessionctl.cli import options, output, terminal
-from sessionctl.errors import SettingsError
 from sessionctl.model import Session
-from sessionctl.stores.protocol import RefStore
+from sessionctl.model.errors import SettingsError
+from sessionctl.stores.optional import RefStore
 
 
 def export(
@@ -47,7 +47,8 @@ def export(
 
 
 def _export_conversation(query: str, names: Sequence[str], form: str | None, target: str) -> None:
-    from sessionctl import export, sessions
+    from sessionctl.actions import export
+    from sessionctl.engine import sessions
 
     with terminal.progress() as progress:
         known, _ = sessions.everything(names, progress)
@@ -63,7 +64,7 @@ def _export_conversation(query: str, names: Sequence[str], form: str | None, tar
 
 
 def _export_ref(query: str, names: Sequence[str], ref: str, target: str | None) -> None:
-    with_refs = [store.refs for store in map(stores.open_store, names) if store.refs]
+    with_refs = [s for s in map(stores.open_store, names) if isinstance(s, RefStore)]
     if not with_refs:
         raise SettingsError(
             f"{', '.join(names)} has no refs; leave out REF to export the conversation"
@@ -71,13 +72,16 @@ def _export_ref(query: str, names: Sequence[str], ref: str, target: str | None) 
     for refs in with_refs:
         if session := refs.find(query):
             return _write_ref(refs, session, ref, target)
-    from sessionctl import export, sessions
+    from sessionctl.actions import export
+    from sessionctl.engine import sessions
 
     with terminal.progress() as progress:
-        known = [k for k in sessions.everything(names, progress)[0] if k.store.refs]
+        known = [
+            k for k in sessions.everything(names, progress)[0] if isinstance(k.store, RefStore)
+        ]
     chosen = sessions.resolve(query, known, "session with refs")
     with export.readable(chosen.session) as session:
-        return _write_ref(chosen.store.refs or with_refs[0], session, ref, target)
+        return _write_ref(with_refs[0], session, ref, target)
 
 
 def _write_ref(refs: RefStore, session: Session, ref: str, target: str | None) -> None:

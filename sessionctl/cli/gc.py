@@ -5,13 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from sessionctl import config, pins, stores
+from sessionctl import stores
+from sessionctl.actions import gc as run
 from sessionctl.cli import options, terminal
-from sessionctl.errors import SessionctlError, explain
-from sessionctl.gc import memory, run
-from sessionctl.lock import exclusive_run
 from sessionctl.model import Hold, Outcome
-from sessionctl.units import counted, size_text
+from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.model.units import counted, size_text
+from sessionctl.state import pins
+from sessionctl.state import runs as memory
+from sessionctl.state import settings as config
+from sessionctl.state.lock import exclusive_run
 
 
 def gc(
@@ -99,7 +102,7 @@ def _document(
 
 
 def _removals(outcome: Outcome, verbose: bool) -> list[str]:
-    from sessionctl.doctor.usage import tally
+    from sessionctl.actions.doctor.usage import tally
 
     if verbose:
         lines = [
@@ -113,15 +116,15 @@ def _removals(outcome: Outcome, verbose: bool) -> list[str]:
 
 
 def _keeps(outcome: Outcome, verbose: bool) -> list[str]:
-    from sessionctl.doctor.usage import by_reason
+    from sessionctl.actions.doctor.usage import by_reason
 
     if verbose:
         rows = [
-            (size_text(k.session.size), k.why.reason, k.session.id, k.why.detail)
+            (size_text(k.session.size), k.why.code, k.session.id, k.why.detail)
             for k in outcome.kept
         ]
         return terminal.table(rows, "><<<", "  ", cut=False)
-    example = {kept.why.reason: kept.why.detail for kept in outcome.kept}
+    example = {kept.why.code: kept.why.detail for kept in outcome.kept}
     example["unreadable"] = "damaged or undecryptable; -v names the files"
     rows = [
         (size_text(r["bytes"]), f"{r['sessions']:,}", r["reason"], example[r["reason"]])
@@ -131,7 +134,7 @@ def _keeps(outcome: Outcome, verbose: bool) -> list[str]:
 
 
 def _render(outcome: Outcome, holds: Sequence[Hold], dry_run: bool, verbose: bool) -> Iterator[str]:
-    from sessionctl.doctor.checks import describe_hold
+    from sessionctl.actions.doctor.checks import describe_hold
 
     if outcome.items:
         yield terminal.styled("Would remove" if dry_run else "Removed", bold=True)

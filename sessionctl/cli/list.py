@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from sessionctl import config, sessions, stores
+from sessionctl import stores
+from sessionctl.actions.doctor.usage import summary_of
 from sessionctl.cli import options, terminal
-from sessionctl.doctor.usage import summary_of
+from sessionctl.engine import sessions
 from sessionctl.model import Session
-from sessionctl.units import counted, duration_text, size_text
+from sessionctl.model.units import counted, duration_text, size_text
+from sessionctl.state import settings as config
 
 _SHORTEST_ID, _ROOMY = 13, 120
 

@@ -13,7 +13,7 @@ import typer
 
 from sessionctl import __version__
 from sessionctl.cli import terminal
-from sessionctl.errors import SessionctlError, explain
+from sessionctl.model.errors import SessionctlError, explain
 
 #: Command -> "module:function", in the order that --help shows them.
 COMMANDS = {

@@ -2,11 +2,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
-from sessionctl import pins, sessions, stores
+from sessionctl import stores
 from sessionctl.cli import options, terminal
-from sessionctl.errors import SettingsError
-from sessionctl.lock import exclusive_run
+from sessionctl.engine import sessions
 from sessionctl.model import Session
+from sessionctl.model.errors import SettingsError
+from sessionctl.state import pins
+from sessionctl.state.lock import exclusive_run
 
 
 def pin(

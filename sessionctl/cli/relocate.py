@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import asdict
 
-from sessionctl import relocate as moving
+from sessionctl.actions import relocate as moving
 from sessionctl.cli import options, terminal
-from sessionctl.gc.audit import audit_log
-from sessionctl.gc.remover import Remover
-from sessionctl.lock import exclusive_run
+from sessionctl.engine.unlink import Remover
 from sessionctl.model import Problem, Progress
+from sessionctl.model.units import counted, size_text
+from sessionctl.state.audit import audit_log
+from sessionctl.state.lock import exclusive_run
 from sessionctl.stores.bili import relocation
 from sessionctl.system.shell import quote, set_variable
 from sessionctl.system.signals import deferred_stop
-from sessionctl.units import counted, size_text
 
 _Report = dict[str, Any]
 

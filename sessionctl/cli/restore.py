@@ -4,16 +4,18 @@ from typing import Annotated, Any
 
 import typer
 
-from sessionctl import config, sessions, stores
-from sessionctl.archive import catalog
-from sessionctl.archive import restore as restoring
-from sessionctl.archive.catalog import Archive
+from sessionctl import stores
+from sessionctl.actions import restore as restoring
 from sessionctl.cli import options, terminal
-from sessionctl.errors import SessionctlError, explain
-from sessionctl.lock import exclusive_run
+from sessionctl.engine import sessions
 from sessionctl.model import Progress
+from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.model.units import counted, size_text
+from sessionctl.state import settings as config
+from sessionctl.state.lock import exclusive_run
 from sessionctl.stores.protocol import Store
-from sessionctl.units import counted, size_text
+from sessionctl.vault import catalog
+from sessionctl.vault.catalog import Archive
 
 
 def restore(

@@ -3,12 +3,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from sessionctl import config, stores
+from sessionctl import stores
 from sessionctl.cli import options, terminal
-from sessionctl.errors import SettingsError
-from sessionctl.gc import memory
+from sessionctl.model.errors import SettingsError
+from sessionctl.model.units import iso
 from sessionctl.schedule import crontab, job
-from sessionctl.units import iso
+from sessionctl.state import runs as memory
+from sessionctl.state import settings as config
 
 
 def schedule(

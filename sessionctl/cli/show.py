@@ -1,12 +1,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sessionctl import config, export, pins, sessions, stores
+from sessionctl import stores
+from sessionctl.actions import export
+from sessionctl.actions.doctor.usage import summary_of
+from sessionctl.actions.gc import Prepared, prepare
 from sessionctl.cli import options, terminal
-from sessionctl.doctor.usage import summary_of
-from sessionctl.gc.plan import is_pinned
-from sessionctl.gc.run import Prepared, prepare
-from sessionctl.units import ranges, size_text
+from sessionctl.engine import sessions
+from sessionctl.engine.collect import is_pinned
+from sessionctl.model.units import ranges, size_text
+from sessionctl.state import pins
+from sessionctl.state import settings as config
+from sessionctl.stores.optional import DetailedSnapshot
 
 _LABELS = {
     "store": "Store",
@@ -52,19 +57,23 @@ def show(
 
 def _facts(chosen: sessions.Known, prepared: Prepared) -> dict[str, Any]:
     session = chosen.session
-    extras = [extra.file for extra in prepared.inventory.extras if extra.owner == session.key]
+    loose_files = [
+        loose.file for loose in prepared.inventory.loose_files if loose.owner == session.key
+    ]
     why = next((kept.why for kept in prepared.plan.kept if kept.session is session), None)
-    kept = {"reason": why.reason, "detail": why.detail} if why else None
+    kept = {"reason": why.code, "detail": why.detail} if why else None
     if session.archive:
         kept = {
             "reason": "archived",
             "detail": "it is in an archive; sessionctl restore brings it back",
         }
     details: Mapping[str, Any] = {}
-    if chosen.store.refs:
+    if isinstance(prepared.snapshot, DetailedSnapshot):
         with export.readable(session) as opened:
-            details = chosen.store.refs.details(opened)
-    files = [{"path": f.path, "kind": f.kind, "bytes": f.size} for f in (*session.files, *extras)]
+            details = prepared.snapshot.details(opened)
+    files = [
+        {"path": f.path, "kind": f.kind, "bytes": f.size} for f in (*session.files, *loose_files)
+    ]
     return summary_of(session) | {
         "label": session.label,
         "kept": kept,

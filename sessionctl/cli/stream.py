@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from sessionctl.cli import output, terminal
-from sessionctl.errors import SettingsError, cause_of
 from sessionctl.model import no_progress
+from sessionctl.model.errors import SettingsError, cause_of
+from sessionctl.model.units import parse_duration, parsed
 from sessionctl.stream.fold import CANCELLED, COMPLETE, Fold
 from sessionctl.stream.reading import Watcher, fold_bytes
 from sessionctl.system.signals import interrupt_once
-from sessionctl.units import parse_duration, parsed
 
 
 def stream(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sessionctl.demo.builder import ProxyHome, as_javascript, write
 from sessionctl.model import DAY
-from sessionctl.units import iso
+from sessionctl.model.units import iso
 
 # Id, age in days, kilobytes, title, and whether it was compressed.
 _SESSIONS = (

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from sessionctl.errors import SessionctlError
+from sessionctl.model.errors import SessionctlError
 from sessionctl.schedule.job import MARK
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from sessionctl import config
-from sessionctl.errors import SettingsError
+from sessionctl.model.errors import SettingsError
+from sessionctl.state import settings as config
 from sessionctl.system.shell import powershell_quote
 
 MARK = "# sessionctl: daily gc"

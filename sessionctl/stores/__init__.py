@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sessionctl.errors import SettingsError
+from sessionctl.model.errors import SettingsError
 
 if TYPE_CHECKING:
     from sessionctl.stores.protocol import Store

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 from sessionctl.stream.fold import CANCELLED, EMPTY, ERROR, TRUNCATED, Fold
 from sessionctl.stream.sse import Framer
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 
 MAX_EVENT = 16 << 20
 _BOM = b"\xef\xbb\xbf"

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from sessionctl.errors import cause_of
 from sessionctl.model import File, Problem
+from sessionctl.model.errors import cause_of
 
 CHUNK = 1 << 20
 
@@ -31,7 +31,18 @@ class Listing(Struct, frozen=True):
 
 
 def _file(path: str, s: os.stat_result, kind: str) -> File:
-    return File(path, kind, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_dev, s.st_ino, s.st_nlink)
+    allocated = s.st_size if os.name == "nt" else s.st_blocks * 512
+    return File(
+        path,
+        kind,
+        s.st_size,
+        s.st_mtime_ns,
+        s.st_ctime_ns,
+        s.st_dev,
+        s.st_ino,
+        s.st_nlink,
+        allocated,
+    )
 
 
 def is_real_folder(status: os.stat_result) -> bool:

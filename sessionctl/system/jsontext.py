@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 
 T = TypeVar("T")
 

@@ -1,7 +1,10 @@
 """Which processes are alive, and which files they have open."""
 
 import os
+import time
 from contextlib import suppress
+
+from sessionctl.model import File
 
 # A process's start time and a time it wrote down come from clocks that can drift apart.
 _CLOCK_SLACK = 60
@@ -36,3 +39,17 @@ def open_files() -> dict[tuple[int, int], int]:
                     status = os.stat(opened.path)
                     found[status.st_dev, status.st_ino] = process.pid
     return found
+
+
+class OpenFiles:
+    """Which files other processes have open. An answer is at most a second old."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, int], int] = {}
+        self._stale_at = 0.0
+
+    def holder(self, file: File) -> int | None:
+        """A pid, 0 for a process that cannot be named, or None."""
+        if time.monotonic() >= self._stale_at:
+            self._found, self._stale_at = open_files(), time.monotonic() + 1
+        return self._found.get((file.device, file.inode))

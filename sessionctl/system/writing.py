@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from sessionctl.errors import SessionctlError
+from sessionctl.model.errors import SessionctlError
 from sessionctl.system.files import is_real_folder
 
 PARTIAL = ".sessionctl-partial"

@@ -4,7 +4,7 @@ import time
 import uuid
 
 from sessionctl.demo.builder import as_javascript, write
-from sessionctl.units import iso
+from sessionctl.model.units import iso
 
 NAMES = ("qwen", "claude", "codex", "gemini", "pi")
 QWEN_TMP = f".qwen/tmp/{'ab' * 32}"

@@ -150,7 +150,7 @@ def refuse(monkeypatch, function, *paths, error=13):
 
 def after_the_scan(monkeypatch, action):
     """Run `action` between gc's plan and its sweep."""
-    from sessionctl.gc import run as gc_run
+    from sessionctl.actions import gc as gc_run
 
     real = gc_run.collect
 

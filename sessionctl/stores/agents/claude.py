@@ -1,17 +1,18 @@
 """Claude Code."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from sessionctl.model import DAY, Entry, Policy, Root, Session, Threat
+from sessionctl.model import DAY, Entry, Policy, Retention, Root, Session
 from sessionctl.stores.agents import dialogue, jsonl, markers
-from sessionctl.stores.agents.base import AgentStore, Facts, settings, transcripts
+from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
+from sessionctl.stores.agents.snapshot import Facts
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, number_or_none
 
@@ -76,7 +77,9 @@ class ClaudeStore(AgentStore):
             ends.newest("timestamp"),
         )
 
-    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
+    def conversation(
+        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
+    ) -> Iterator[Entry]:
         for line in jsonl.merged(transcripts(session), _LINE, lambda line: line.uuid):
             yield from _entries(line)
 
@@ -88,11 +91,11 @@ class ClaudeStore(AgentStore):
         return os.path.join(self.roots[0].path, "settings.json")
 
     @cached_property
-    def _retention(self) -> Threat:
+    def _retention(self) -> Retention:
         days = number_or_none(settings(self._settings_file).get("cleanupPeriodDays"))
-        return Threat(self.title, (days if days and days >= 1 else 30) * DAY)
+        return Retention(self.title, (days if days and days >= 1 else 30) * DAY)
 
-    def threat(self, session: Session, kind: str, policy: Policy) -> Threat | None:
+    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
         return self._retention
 
     def retention_fix(self) -> str:

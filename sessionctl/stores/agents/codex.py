@@ -3,16 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
-from sessionctl.errors import DamagedError
-from sessionctl.model import Entry, Keep, Root, Session
+from sessionctl.model import Entry, Reason, Root, Session
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.agents import codex_rollouts, dialogue, jsonl
-from sessionctl.stores.agents.base import AgentStore, Facts, Marks, transcripts
+from sessionctl.stores.agents.base import AgentStore, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, Found, Rule
 from sessionctl.stores.agents.markers import Live
 from sessionctl.stores.agents.mentions import Naming
+from sessionctl.stores.agents.snapshot import Facts, PinsAndTitles
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, text_or_none
 
@@ -36,7 +37,7 @@ def _is_locked(path: str) -> bool:
     return False
 
 
-def _read_threads(path: str, marks: Marks) -> None:
+def _read_threads(path: str, marks: PinsAndTitles) -> None:
     import sqlite3
 
     from sessionctl.system import database
@@ -62,7 +63,6 @@ class CodexStore(AgentStore):
     name = "codex"
     title = "Codex CLI"
     variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
-    reads_ancestors = True
     archived_folder = "archived_sessions"
     rules = (
         Rule("transcript", rf"sessions{BELOW}", rf"rollout-.{{19}}-{ID}[^.]*\.jsonl(?:\.zst)?"),
@@ -101,8 +101,10 @@ class CodexStore(AgentStore):
             text_or_none(dig(meta, "parent_thread_id")),
         )
 
-    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
-        threads = (session, *needed)
+    def conversation(
+        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
+    ) -> Iterator[Entry]:
+        threads = (session, *needed())
         return codex_rollouts.history(
             session.id, [(s.id, p) for s in threads for p in transcripts(s)]
         )
@@ -112,7 +114,7 @@ class CodexStore(AgentStore):
         for name in os.listdir(folder) if os.path.isdir(folder) else ():
             with suppress(FileNotFoundError):
                 if re.fullmatch(rf"{ID}\.lock", name) and _is_locked(os.path.join(folder, name)):
-                    found[name.removesuffix(".lock")] = Live(Keep("live", "Codex holds its lock"))
+                    found[name.removesuffix(".lock")] = Live(Reason("live", "Codex holds its lock"))
         return found
 
     def _database_folders(self) -> set[str]:
@@ -125,8 +127,8 @@ class CodexStore(AgentStore):
         named = filter(None, [configured, os.environ.get("CODEX_SQLITE_HOME")])
         return {root, *(os.path.join(root, os.path.expanduser(folder)) for folder in named)}
 
-    def marks(self, found: Found) -> Marks:
-        marks = Marks()
+    def marks(self, found: Found) -> PinsAndTitles:
+        marks = PinsAndTitles()
         if not found.by_kind["transcript"]:
             return marks
         index = os.path.join(self.roots[0].path, "session_index.jsonl")

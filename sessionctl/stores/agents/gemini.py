@@ -3,21 +3,22 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import inf
 from typing import Any
 
-from sessionctl.errors import SessionctlError
-from sessionctl.model import DAY, HOUR, Entry, Policy, Root, Session, Threat
+from sessionctl.model import DAY, HOUR, Entry, Policy, Retention, Root, Session
+from sessionctl.model.errors import SessionctlError
+from sessionctl.model.units import parse_iso
 from sessionctl.stores.agents import dialogue, gemini_log, jsonl
-from sessionctl.stores.agents.base import AgentStore, Facts, settings, transcripts
+from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
+from sessionctl.stores.agents.snapshot import Facts
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
-from sessionctl.units import parse_iso
 
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "m": 30 * DAY}
 
@@ -80,7 +81,9 @@ class GeminiStore(AgentStore):
             text_or_none(header.get("sessionId")),
         )
 
-    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
+    def conversation(
+        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
+    ) -> Iterator[Entry]:
         if session.problem:
             raise SessionctlError(str(session.problem))
 
@@ -102,19 +105,21 @@ class GeminiStore(AgentStore):
     def _retention(self) -> Any:
         return dig(settings(self._settings_file), "general", "sessionRetention")
 
-    def threat(self, session: Session, kind: str, policy: Policy) -> Threat | None:
+    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
         if dig(self._retention, "enabled") is False:
             return None
         age = re.fullmatch(r"([0-9]{1,9})([hdwm])", str(dig(self._retention, "maxAge")))
         max_age = int(age[1]) * _UNITS[age[2]] if age else 30 * DAY
         # With a count limit, newer sessions can push one out however long its age limit is.
         limited = dig(self._retention, "maxCount") is not None
-        return Threat(self.title, max_age, by_mtime=False, by_count=limited)
+        return Retention(self.title, max_age, by_mtime=False, by_count=limited)
 
-    def over_count(self, sessions: Sequence[Session]) -> Collection[str]:
+    def over_count(
+        self, sessions: Sequence[Session], newest: Mapping[str, float]
+    ) -> Collection[str]:
         limit = number_or_none(dig(self._retention, "maxCount")) or inf
         by_project = defaultdict(list)
-        for session in sorted(sessions, key=lambda session: -self._newest[session.id]):
+        for session in sorted(sessions, key=lambda session: -newest[session.id]):
             by_project[session.project].append(session.id)
         return {i for ids in by_project.values() for rank, i in enumerate(ids, 1) if rank > limit}
 

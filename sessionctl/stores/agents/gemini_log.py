@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from sessionctl.errors import DamagedError
 from sessionctl.model import Entry
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.agents import dialogue, jsonl
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig

@@ -9,10 +9,10 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
+from sessionctl.model.units import parse_iso
 from sessionctl.system import jsontext
 from sessionctl.system.files import CHUNK
-from sessionctl.units import parse_iso
 
 T = TypeVar("T")
 

@@ -4,24 +4,24 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from msgspec import Struct
 
-from sessionctl.errors import DamagedError
-from sessionctl.model import DAY, Compaction, Keep, Problem, Session
+from sessionctl.model import DAY, Compaction, Problem, Reason, Session
+from sessionctl.model.errors import DamagedError
 from sessionctl.system import jsontext
 from sessionctl.system.processes import is_running
 
-_ELSEWHERE = Keep("live", "a process on another machine, or before a restart, may have it open")
+_ELSEWHERE = Reason("live", "a process on another machine, or before a restart, may have it open")
 
 
 class Live(Struct, frozen=True):
     """A sign of life, which counts while the session has been idle for less than `patience`."""
 
-    why: Keep
+    why: Reason
     patience: float = float("inf")
 
 
@@ -72,14 +72,14 @@ def live_sessions(folder: str, suffix: str = ".json") -> dict[str, Live]:
             continue
         session_id = str(marker.get("sessionId") or name.removesuffix(suffix))
         if _runs_here(marker):
-            found[session_id] = Live(Keep("live", f"process {marker['pid']} is running it"))
+            found[session_id] = Live(Reason("live", f"process {marker['pid']} is running it"))
         elif _is_foreign(marker):
             found.setdefault(session_id, Live(_ELSEWHERE, DAY))
     return found
 
 
 class Watch:
-    """The Keeper of an agent: it has no rows, and only watches for a session coming to life."""
+    """The Guard of an agent: it has no rows, and only watches for a session coming to life."""
 
     def __init__(self, look: Callable[[], Mapping[str, Live]]) -> None:
         self._look = look
@@ -89,7 +89,10 @@ class Watch:
         self._live = self._look()
         return nullcontext()
 
-    def objection(self, session: Session) -> Keep | None:
+    def room(self) -> int:
+        return 200
+
+    def objection(self, session: Session, saved_rows: str | None) -> Reason | None:
         return in_use(self._live.get(session.id), session.last_activity, time.time())
 
     def drop_rows(self, session: Session) -> None:
@@ -97,9 +100,9 @@ class Watch:
 
     def finish(
         self, removed: Collection[str], stopped: Callable[[], bool]
-    ) -> tuple[Compaction | None, Problem | None]:
-        return None, None
+    ) -> tuple[Sequence[Compaction], Sequence[Problem]]:
+        return [], []
 
 
-def in_use(live: Live | None, last_activity: float, now: float) -> Keep | None:
+def in_use(live: Live | None, last_activity: float, now: float) -> Reason | None:
     return live.why if live and now - last_activity < live.patience else None

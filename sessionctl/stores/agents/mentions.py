@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from sessionctl.cache import FactCache
 from sessionctl.model import (
     File,
     Problem,
     Progress,
     Session,
 )
+from sessionctl.state.cache import FactCache
 from sessionctl.stores.agents import jsonl
 from sessionctl.system.files import CHUNK
 

@@ -1,12 +1,13 @@
 """pi."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sessionctl.model import Entry, Root, Session
 from sessionctl.stores.agents import dialogue, jsonl
-from sessionctl.stores.agents.base import AgentStore, Facts, settings, transcripts
+from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, Rule
+from sessionctl.stores.agents.snapshot import Facts
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, text_or_none
 
@@ -66,6 +67,8 @@ class PiStore(AgentStore):
             text_or_none(header.get("id")) if header.get("type") == "session" else None,
         )
 
-    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
+    def conversation(
+        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
+    ) -> Iterator[Entry]:
         for record in jsonl.merged(transcripts(session), jsonl.OBJECT, lambda r: r.get("id")):
             yield from _entries(record)

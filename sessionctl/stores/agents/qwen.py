@@ -1,18 +1,19 @@
 """Qwen Code."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from sessionctl.errors import DamagedError
-from sessionctl.model import DAY, Entry, Policy, Root, Session, Threat
+from sessionctl.model import DAY, Entry, Policy, Retention, Root, Session
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.agents import dialogue, jsonl, markers
-from sessionctl.stores.agents.base import AgentStore, Facts, Marks, settings, transcripts
+from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Found, Rule
 from sessionctl.stores.agents.mentions import Naming
+from sessionctl.stores.agents.snapshot import Facts, PinsAndTitles
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
@@ -99,7 +100,9 @@ class QwenStore(AgentStore):
             ends.newest("timestamp"),
         )
 
-    def conversation(self, session: Session, needed: Sequence[Session]) -> Iterator[Entry]:
+    def conversation(
+        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
+    ) -> Iterator[Entry]:
         for line in jsonl.merged(transcripts(session), _LINE, lambda line: line.uuid):
             yield from _entries(line.type, line.message, line.timestamp)
 
@@ -108,8 +111,8 @@ class QwenStore(AgentStore):
         running = markers.live_sessions(os.path.join(self._home.path, "sessions"))
         return markers.live_sessions(locks, ".lock") | running
 
-    def marks(self, found: Found) -> Marks:
-        marks = Marks()
+    def marks(self, found: Found) -> PinsAndTitles:
+        marks = PinsAndTitles()
         for _, file in found.by_kind["pins"]:
             try:
                 listed = jsontext.read_object(file.path).get("sessions", {})
@@ -118,9 +121,9 @@ class QwenStore(AgentStore):
                 raise DamagedError(f"{file.path}: {error}") from None
         return marks
 
-    def threat(self, session: Session, kind: str, policy: Policy) -> Threat | None:
+    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
         if kind == "spill":
-            return Threat(self.title, DAY)
+            return Retention(self.title, DAY)
         days = number_or_none(dig(self._settings, "general", "cleanupPeriodDays"))
         swept = kind in ("file-history", "subagent")
-        return Threat(self.title, (30 if days is None else days) * DAY) if swept else None
+        return Retention(self.title, (30 if days is None else days) * DAY) if swept else None

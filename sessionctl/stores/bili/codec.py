@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from sessionctl.errors import DamagedError, SettingsError
+from sessionctl.model.errors import DamagedError, SettingsError
 from sessionctl.system.files import CHUNK
 
 KEY_VARIABLE = "BILI_ENCRYPTION_KEY"

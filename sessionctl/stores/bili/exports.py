@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable, Mapping
 
-from sessionctl.errors import SessionctlError
 from sessionctl.model import Session
+from sessionctl.model.errors import SessionctlError
 from sessionctl.stores.bili import names
 from sessionctl.system.files import look
 from sessionctl.system.writing import make_folders, replacing

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sessionctl.model import File, Finding, Problem, Root
+from sessionctl.model.units import counted, size_text
 from sessionctl.stores.bili import codec, tree
 from sessionctl.stores.bili.roots import PATH_VARIABLES, SESSIONS_VARIABLE, Roots
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.system.shell import quote, set_variable
-from sessionctl.units import counted, size_text
 
 _LARGE_STREAM = 50_000_000
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import codec
 from sessionctl.stores.bili.content import ContentStore
 from sessionctl.system import jsontext

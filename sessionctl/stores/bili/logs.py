@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from sessionctl.model import UNRECOGNISED, Extra, File, Problem
+from sessionctl.model import UNRECOGNISED, File, LooseFile, Problem
 from sessionctl.stores.bili import names
 from sessionctl.stores.bili.roots import Roots
 from sessionctl.system.files import is_within, walk
@@ -70,7 +70,7 @@ def _debris(roots: Roots, unreadable: list[Problem]) -> Iterator[File]:
                 yield file
 
 
-def scan(roots: Roots, temporaries: Iterable[File], unreadable: list[Problem]) -> list[Extra]:
+def scan(roots: Roots, temporaries: Iterable[File], unreadable: list[Problem]) -> list[LooseFile]:
     files = [file for _, file in dump_files(roots, unreadable) if file.kind == "dump"]
     files += _debris(roots, unreadable)
     files += [
@@ -78,4 +78,4 @@ def scan(roots: Roots, temporaries: Iterable[File], unreadable: list[Problem]) -
         for file in temporaries
         if _is_dead(file, names.SESSION_TEMPORARY.fullmatch(os.path.basename(file.path)))
     ]
-    return [Extra(file, file.mtime, log=True) for file in files]
+    return [LooseFile(file, file.mtime, log=True) for file in files]

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from sessionctl.errors import DamagedError
 from sessionctl.model import Session
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import names
 from sessionctl.stores.bili.roots import NAME, Roots
 from sessionctl.system.files import look

@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from sessionctl.errors import SettingsError
 from sessionctl.model import UNRECOGNISED
+from sessionctl.model.errors import SettingsError
 from sessionctl.system.jsontext import well_formed
 
 PROTOCOL_FOLDERS = frozenset({"anthropic", "openai", "responses", "google", "_unknown"})

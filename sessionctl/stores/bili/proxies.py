@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from sessionctl.errors import DamagedError, cause_of
-from sessionctl.model import HOUR, Hold, Keep
+from sessionctl.model import HOUR, Hold, Reason
+from sessionctl.model.errors import DamagedError, cause_of
 from sessionctl.stores.bili import names
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig, number_or_none
@@ -30,7 +30,7 @@ _LOOPBACK = {
 
 class Proxies(Struct, frozen=True):
     running: list[str] = []  # described for people
-    held: dict[str, Keep] = {}  # by session key
+    held: dict[str, Reason] = {}  # by session key
     holds: list[Hold] = []
 
 
@@ -110,7 +110,7 @@ def _ask(found: Proxies, marker: dict[str, Any]) -> None:
     address = None
     try:
         address = _greet(marker)
-        keep = Keep("live", f"held by {name}")
+        keep = Reason("live", f"held by {name}")
         found.held.update({names.key_of(held): keep for held in _session_ids(*address)})
     except (OSError, ValueError, DamagedError) as error:
         # A pid that looks reused is still asked first, since clocks can be set.
@@ -161,7 +161,7 @@ def _add_recent_writes(found: Proxies, marker: dict[str, Any], now: float) -> No
     running = not ended and is_running(marker.get("pid"))
     for session_id, at in served.items() if isinstance(served, dict) else ():
         if running or (number_or_none(at) or 0) / 1000 > now - HOUR:
-            keep = Keep("live", "a proxy saved it recently")
+            keep = Reason("live", "a proxy saved it recently")
             found.held.setdefault(names.key_of(session_id), keep)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 
-from sessionctl.errors import DamagedError, SessionctlError, attempt
 from sessionctl.model import Entry, Problem, Session
+from sessionctl.model.errors import DamagedError, SessionctlError, attempt
+from sessionctl.model.units import ranges
 from sessionctl.stores.bili import content, names, records
 from sessionctl.stores.bili.history import History, Message, RecordHistory
-from sessionctl.stores.protocol import RefText
+from sessionctl.stores.optional import RefText
 from sessionctl.system.shell import quote
-from sessionctl.units import ranges
 
 
 def _is_stub(message: Message) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from sessionctl.errors import DamagedError
 from sessionctl.model import File
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import codec, content, names
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import headline, number_or_none, text_or_none

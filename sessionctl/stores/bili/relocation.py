@@ -3,7 +3,7 @@
 import os
 import time
 
-from sessionctl.errors import SessionctlError
+from sessionctl.model.errors import SessionctlError
 from sessionctl.stores.bili import proxies
 from sessionctl.stores.bili.roots import (
     CONFIG_VARIABLE,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from sessionctl.model import UNRECOGNISED, Extra, File, Folder, Problem
+from sessionctl.model import UNRECOGNISED, File, Folder, LooseFile, Problem
 from sessionctl.stores.bili import names
 from sessionctl.system.files import digest_of, walk
 
@@ -127,20 +127,20 @@ class Claims:
         return None
 
 
-def extras(
+def loose_files(
     tree: RetrieveTree,
     ids: Mapping[str, str | None],
     holdings: Holdings,
     digests: Mapping[str, str],
     *,
     complete: bool,
-) -> list[Extra]:
+) -> list[LooseFile]:
     """`digests` maps an export's path to its SHA-256. `complete` says that `ids` lacks nobody."""
     unseen = () if complete else (UNSEEN,)
     found = []
     for file in tree.flat:
         holders = holdings.by_ref.get(ref_of(file), ())
-        found.append(Extra(file, file.mtime, needed_by=(*holders, *holdings.unknown, *unseen)))
+        found.append(LooseFile(file, file.mtime, needed_by=(*holders, *holdings.unknown, *unseen)))
     if not tree.groups:
         return found
     claims = Claims(ids, (group.name for group in tree.groups if group.kind == "image-spill"))
@@ -152,5 +152,7 @@ def extras(
         needed_by = () if images else (*claimed_by, *unseen)
         for file in group.files:
             copies_in = tuple(holdings.by_digest.get(digests.get(file.path, ""), ()))
-            found.append(Extra(file, newest, group.path, owner, claimed_by, needed_by, copies_in))
+            found.append(
+                LooseFile(file, newest, group.path, owner, claimed_by, needed_by, copies_in)
+            )
     return found

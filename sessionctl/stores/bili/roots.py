@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from sessionctl.errors import DamagedError, SettingsError, cause_of
 from sessionctl.model import Root
+from sessionctl.model.errors import DamagedError, SettingsError, cause_of
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system import jsontext
 from sessionctl.system.files import is_within

@@ -8,9 +8,19 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sessionctl.cache import FactCache
-from sessionctl.errors import DamagedError
-from sessionctl.model import Extra, File, Hold, Inventory, Keep, Policy, Problem, Progress, Session
+from sessionctl.model import (
+    File,
+    Hold,
+    Inventory,
+    LooseFile,
+    Policy,
+    Problem,
+    Progress,
+    Reason,
+    Session,
+)
+from sessionctl.model.errors import DamagedError
+from sessionctl.state.cache import FactCache
 from sessionctl.stores.bili import content, logs, names, proxies, records, retrieve, tree
 from sessionctl.stores.bili.content import StoreFacts
 from sessionctl.stores.bili.records import RecordFacts
@@ -22,7 +32,7 @@ if TYPE_CHECKING:
     from sessionctl.stores.bili.db.ledger import Ledger
     from sessionctl.stores.bili.db.rows import RowFacts
 
-_QUARANTINED = Keep("quarantined", "its record is in quarantine, and may be healthy")
+_QUARANTINED = Reason("quarantined", "its record is in quarantine, and may be healthy")
 
 
 class Parts(Struct, gc=False):
@@ -41,6 +51,15 @@ class Parts(Struct, gc=False):
     @property
     def id(self) -> str | None:
         return self.row.id if self.row else self.copies[0][1].id if self.copies else None
+
+
+def _unarchivable(parts: Parts) -> Reason | None:
+    if parts.row:
+        command = f"bili sessions archive {quote(parts.row.id)}"
+        return Reason("database", f"it has rows in index.db; use the proxy's own: {command}")
+    if parts.problem and parts.problem.code in ("place", "inaccessible"):
+        return Reason("unreadable", str(parts.problem))
+    return None
 
 
 class Scan:
@@ -81,11 +100,11 @@ class Scan:
             message = f"there is no sessions folder at {self.roots.sessions.path}"
             fix = f"Give sessionctl the same {SESSIONS_VARIABLE} and XDG_* variables as the proxy."
             return Inventory(NAME, sessions, holds=[Hold("no-sessions-folder", message, fix)])
-        extras = self._retrieve_extras(progress)
+        loose_files = self._retrieve_files(progress)
         if self.policy.logs:
-            extras += logs.scan(self.roots, self.tree.temporaries, self.problems)
+            loose_files += logs.scan(self.roots, self.tree.temporaries, self.problems)
         folders = self.tree.folders | self.retrieve.folders
-        return Inventory(NAME, sessions, extras, folders, self._all_holds(), self.problems)
+        return Inventory(NAME, sessions, loose_files, folders, self._all_holds(), self.problems)
 
     def ids(self) -> Mapping[str, str | None]:
         known: dict[str, str | None] = dict.fromkeys(self.tree.quarantined)
@@ -232,10 +251,11 @@ class Scan:
             in_use=(row and row.pinned) or self.proxies.held.get(key),
             problem=parts.problem,
             exempt=row.exempt if row else exempt,
+            unarchivable=_unarchivable(parts),
             archived=bool(row and row.archived),
         )
 
-    def _retrieve_extras(self, progress: Progress) -> list[Extra]:
+    def _retrieve_files(self, progress: Progress) -> list[LooseFile]:
         exports = [
             f for group in self.retrieve.groups if group.kind == "export" for f in group.files
         ]
@@ -257,7 +277,7 @@ class Scan:
                     self.holdings.by_digest[sha256].append(key)
         # One retrieve tree serves every sessions folder, so those elsewhere may own exports.
         complete = self.complete and not any(tree.misplaced(self.roots))
-        return retrieve.extras(
+        return retrieve.loose_files(
             self.retrieve, self.ids(), self.holdings, self.digests, complete=complete
         )
 

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sessionctl.errors import DamagedError, SessionctlError
-from sessionctl.model import Extra, Finding, Inventory, Progress
+from sessionctl.model import Finding, Inventory, LooseFile, Progress
+from sessionctl.model.errors import DamagedError, SessionctlError
+from sessionctl.model.units import counted, ranges
 from sessionctl.stores.bili import content, retrieve
 from sessionctl.stores.bili.reader import reading
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.system.files import digest_of
 from sessionctl.system.shell import operand, quote
-from sessionctl.units import counted, ranges
 
 _RESTORE = "Put the file back from a backup; do not trust the text of these refs."
 
@@ -58,17 +58,17 @@ def _database(scan: Scan, path: str, progress: Progress) -> Iterator[Finding]:
 
 def _exports(scan: Scan, inventory: Inventory) -> Iterator[Finding]:
     sessions = {session.key: session for session in inventory.sessions}
-    by_owner: dict[str, list[Extra]] = {}
-    for extra in inventory.extras:
-        if extra.file.kind == "export" and extra.owner and len(extra.claimed_by) == 1:
-            by_owner.setdefault(extra.owner, []).append(extra)
-    for key, extras in by_owner.items():
+    by_owner: dict[str, list[LooseFile]] = {}
+    for loose in inventory.loose_files:
+        if loose.file.kind == "export" and loose.owner and len(loose.claimed_by) == 1:
+            by_owner.setdefault(loose.owner, []).append(loose)
+    for key, loose_files in by_owner.items():
         with (
             suppress(SessionctlError),
             reading(sessions[key], scan.roots.database, scan.key) as read,
         ):
-            for extra in extras:
-                path, ref = extra.file.path, retrieve.ref_of(extra.file)
+            for loose in loose_files:
+                path, ref = loose.file.path, retrieve.ref_of(loose.file)
                 try:
                     if hashlib.sha256(read.ref_text(ref).data).hexdigest() != digest_of(path):
                         fix = f"sessionctl export {operand(sessions[key].id)} {ref}"

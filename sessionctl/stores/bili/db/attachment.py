@@ -8,8 +8,8 @@ import os
 import struct
 import sys
 
-from sessionctl.errors import DamagedError, cause_of
 from sessionctl.model import Hold
+from sessionctl.model.errors import DamagedError, cause_of
 from sessionctl.system import jsontext
 from sessionctl.system.processes import is_running, open_files
 

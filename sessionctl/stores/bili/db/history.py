@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili.content import ContentStore
 from sessionctl.stores.bili.db import rows
 from sessionctl.stores.bili.db.index import Index

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sessionctl.errors import DamagedError
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili.db import schema
 from sessionctl.system import database
 

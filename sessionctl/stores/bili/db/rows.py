@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from sessionctl.errors import DamagedError
-from sessionctl.model import Keep
+from sessionctl.model import Reason
+from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import content, names
 from sessionctl.stores.bili.db.schema import EGRESS, Schema
 from sessionctl.stores.bili.records import KernelState, Metadata, Stats, ever_compressed
@@ -22,9 +22,9 @@ _STATS = msgspec.json.Decoder(Stats)
 _METADATA = msgspec.json.Decoder(Metadata)
 _STATE = msgspec.json.Decoder(KernelState)
 _ORPHANS = msgspec.json.Decoder(dict[str, msgspec.Raw] | None)
-_EGRESS = Keep("egress", "its text is in the proxy's egress tables")
-_ARCHIVED = Keep("archived", "the proxy has archived it")
-_PINNED = Keep("pinned", "it has a pinned checkpoint")
+_EGRESS = Reason("egress", "its text is in the proxy's egress tables")
+_ARCHIVED = Reason("archived", "the proxy has archived it")
+_PINNED = Reason("pinned", "it has a pinned checkpoint")
 
 
 class RowFacts(msgspec.Struct, frozen=True):
@@ -37,8 +37,8 @@ class RowFacts(msgspec.Struct, frozen=True):
     compressed: bool = False
     fork: bool = False
     parents: tuple[str, ...] = ()  # keys
-    pinned: Keep | None = None
-    exempt: Keep | None = None
+    pinned: Reason | None = None
+    exempt: Reason | None = None
     error: str | None = None
 
     @property
@@ -85,7 +85,7 @@ def _facts(row: tuple[Any, ...]) -> RowFacts:
         stats, metadata, compressed, error = Stats(), Metadata(), False, str(damage)
     if updated_at <= 0 or number_or_none(next_block) is None or not isinstance(session_id, str):
         next_block, error = 1, "its id, updated_at or next_block_id has the wrong type"
-    exempt = None if status == "active" else Keep("unreadable", f"unknown status {status!r}")
+    exempt = None if status == "active" else Reason("unreadable", f"unknown status {status!r}")
     if has_egress or metadata.egress_authority:
         exempt = _EGRESS
     parents = {parent, metadata.derived_from_session_id}

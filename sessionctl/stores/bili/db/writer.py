@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sessionctl.errors import SessionctlError
+from sessionctl.model.errors import SessionctlError
+from sessionctl.model.units import size_text
 from sessionctl.stores.bili.db import rows, schema
 from sessionctl.stores.bili.db.index import INCREMENTAL, size_on_disk
 from sessionctl.system import database
 from sessionctl.system.files import volume_of
-from sessionctl.units import size_text
 
 _VACUUM_STEP = 8192  # pages; each step is one transaction, which keeps the WAL small
 

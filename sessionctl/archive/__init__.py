@@ -1,1 +1,0 @@
-"""Packing sessions away without loss, and bringing them back."""

@@ -1,1 +1,0 @@
-"""Collecting: plan (pure), then sweep (the one place that removes things)."""

@@ -1,0 +1,58 @@
+"""One scan of the proxy's storage, and what can be asked of it afterwards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from sessionctl.model import Compaction, Progress, RelatedFiles, Session, Survey
+from sessionctl.model.errors import SessionctlError
+from sessionctl.stores.bili import findings, guard, names, usage
+from sessionctl.stores.bili.reader import reading
+from sessionctl.stores.bili.scan import Scan
+from sessionctl.stores.bili.verify import check_hashes
+
+
+class BiliSnapshot:
+    def __init__(self, scan: Scan, progress: Progress) -> None:
+        self._scan, self.inventory = scan, scan.run(progress)
+
+    def survey(self, verify: bool, progress: Progress) -> Survey:
+        database = usage.database(self._scan)
+        files = usage.files_by_root(self._scan.roots, self._scan.problems)
+        found = list(findings.check_all(self._scan, files, database))
+        if verify:
+            found += check_hashes(self._scan, self.inventory, progress)
+        return Survey(files, found, database)
+
+    def forecast(self, sessions: Sequence[Session], *, collecting: bool) -> Sequence[Compaction]:
+        return guard.forecast(self._scan, sessions)
+
+    def guard(self, sessions: Sequence[Session], *, collecting: bool) -> guard.BiliGuard:
+        return guard.BiliGuard(self._scan, sessions, collecting)
+
+    def details(self, session: Session) -> Mapping[str, Any]:
+        details: dict[str, Any] = {"compressed": session.compressed, "tokens": int(session.tokens)}
+        if session.row_bytes is not None and self._scan.index:
+            exclusive = self._scan.ledger.exclusive({session.id})
+            details |= {"exclusiveBytes": exclusive, "sharedBytes": session.row_bytes - exclusive}
+        try:
+            with reading(session, self._scan.roots.database, self._scan.key) as reader:
+                stored = reader.stored_refs()
+                plain = filter(names.REF.fullmatch, reader.message_refs() - stored)
+                return details | {"storedRefs": sorted(stored), "messageRefs": sorted(plain)}
+        except SessionctlError as error:
+            return details | {"refsError": str(error)}
+
+    def related_files(
+        self, sessions: Sequence[Session], progress: Progress
+    ) -> Mapping[str, RelatedFiles]:
+        found = {s.key: RelatedFiles(confidential=bool(self._scan.key)) for s in sessions}
+        for loose in self.inventory.loose_files:
+            if loose.owner in found and loose.claimed_by == (loose.owner,):
+                before = found[loose.owner]
+                folders = {*before.folders, loose.folder or ""} & self.inventory.folders.keys()
+                found[loose.owner] = replace(
+                    before, files=(*before.files, loose.file), folders=tuple(folders)
+                )
+        return found

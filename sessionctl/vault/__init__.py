@@ -1,0 +1,1 @@
+"""Archives: their manifest, their container, and the catalog of those that exist."""

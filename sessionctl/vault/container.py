@@ -1,0 +1,127 @@
+"""The .tar.zst itself. Members are only ever streamed; tarfile never extracts for us."""
+
+import hashlib
+import io
+import tarfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any, cast
+
+import zstandard
+
+from sessionctl.model.errors import DamagedError
+from sessionctl.system.files import CHUNK
+from sessionctl.vault import manifest as manifests
+from sessionctl.vault.manifest import Manifest, Packed
+
+# The lowest levels that match gzip's size on source code. Past 1 MiB the wide window does that.
+SMALL_LEVEL, LARGE_LEVEL = 6, 3
+_LARGE_FROM = 1 << 20
+# 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
+WINDOW_LOG = 26
+# In less than this, the ordinary search finds the repeats as well, and sooner.
+_LONG_RANGE_FROM = 8 << 20
+
+#: Called with a count of bytes as they pass. It may raise to stop the work.
+Tick = Callable[[int], None]
+
+
+class _Watched:
+    """A stream that reports its reads, and refuses one that a forged header has made huge."""
+
+    def __init__(self, stream: Any, tick: Tick) -> None:
+        self._stream, self._tick = stream, tick
+        self.seek, self.tell = stream.seek, stream.tell
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= manifests.MAX_BYTES:
+            raise DamagedError("a tar header is larger than any that we write")
+        data: bytes = self._stream.read(size)
+        self._tick(len(data))
+        return data
+
+
+def _header(name: str, size: int, mode: int, mtime: int) -> tarfile.TarInfo:
+    header = tarfile.TarInfo(name)
+    header.size, header.mode, header.mtime = size, mode, mtime
+    return header
+
+
+def write(target: IO[bytes], manifest: Manifest, paths: Sequence[str], tick: Tick) -> None:
+    """`paths` are the sources of `manifest.files`."""
+    text = manifests.encode(manifest)
+    total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        LARGE_LEVEL if total > _LARGE_FROM else SMALL_LEVEL,
+        source_size=total,
+        window_log=min(WINDOW_LOG, max(total.bit_length(), 17)),
+        enable_ldm=total > _LONG_RANGE_FROM,
+        write_checksum=True,
+    )
+    compressor = zstandard.ZstdCompressor(compression_params=parameters)
+    with (
+        compressor.stream_writer(target, closefd=False) as stream,
+        tarfile.TarFile(fileobj=stream, mode="w", copybufsize=CHUNK) as tar,
+    ):
+        tar.addfile(
+            _header(manifests.NAME, len(text), 0o600, int(manifest.created_at)), io.BytesIO(text)
+        )
+        for packed, path in zip(manifest.files, paths, strict=True):
+            with open(path, "rb") as source:
+                header = _header(packed.member, packed.size, packed.mode, packed.mtime_ns // 10**9)
+                tar.addfile(header, _Watched(source, tick))
+
+
+class Contents:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._tar = stream, tarfile.TarFile(fileobj=stream)
+        first = self._tar.next()
+        if not first or first.name != manifests.NAME or first.size > manifests.MAX_BYTES:
+            raise DamagedError("not a sessionctl archive")
+        self.manifest = manifests.decode(b"".join(self._chunks(first)))
+
+    def _chunks(self, header: tarfile.TarInfo) -> Iterator[bytes]:
+        source = self._tar.extractfile(header) if header.isreg() and not header.issparse() else None
+        if source is None:
+            raise DamagedError(f"{header.name} is not a regular file")
+        return iter(lambda: source.read(CHUNK), b"")
+
+    def _checked(self, header: tarfile.TarInfo, packed: Packed) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        for chunk in self._chunks(header):
+            digest.update(chunk)
+            yield chunk
+        if digest.hexdigest() != packed.sha256:
+            raise DamagedError(f"{packed.member} does not match its hash")
+
+    def files(self) -> Iterator[tuple[Packed, Iterator[bytes]]]:
+        """Each file's bytes. They are checked against the manifest, read by the caller or not."""
+        for packed in self.manifest.files:
+            header = self._tar.next()
+            if not header or (header.name, header.size) != (packed.member, packed.size):
+                raise DamagedError(f"{packed.member} is missing or has the wrong size")
+            chunks = self._checked(header, packed)
+            yield packed, chunks
+            for _ in chunks:
+                pass
+        if extra := self._tar.next():
+            raise DamagedError(f"{extra.name} is not in its manifest")
+        # zstd compares its own checksum only on reaching the end, past tar's padding.
+        self._stream.read(CHUNK)
+
+
+@contextmanager
+def reading(path: str, tick: Tick = lambda _: None) -> Iterator[Contents]:
+    """Raises OSError or DamagedError, inside the block too."""
+    try:
+        with open(path, "rb") as file, zstandard.ZstdDecompressor().stream_reader(file) as stream:
+            yield Contents(cast(IO[bytes], _Watched(stream, tick)))
+    except (tarfile.TarError, zstandard.ZstdError, ValueError, RecursionError) as error:
+        raise DamagedError(f"not a readable .tar.zst ({error})") from None
+
+
+def verify(path: str, tick: Tick = lambda _: None) -> Manifest:
+    with reading(path, tick) as contents:
+        for _ in contents.files():
+            pass
+        return contents.manifest

@@ -1,0 +1,204 @@
+"""restore: times, sweeps, conflicts, and archives that lie."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tarfile
+import time
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sessionctl.model.errors import DamagedError
+from sessionctl.vault import manifest as manifests
+from tests.support.agents import uid
+from tests.support.frames import rewrite
+from tests.support.running import kills, tree
+
+A = uid(1)
+TRANSCRIPT = f"projects/-code-app/{A}.jsonl"
+
+
+def round_trip(ctl, session=A):
+    ctl("archive", session)
+    (restored,) = ctl.json("restore", session)["restored"]
+    assert os.path.exists(restored["archive"]) == restored["archiveKept"]
+    return restored
+
+
+@pytest.mark.parametrize(
+    ("name", "age", "settings", "same_mtime", "archive_kept", "note"),
+    [
+        ("pi", 40, {}, True, False, ""),
+        ("codex", 40, {}, True, False, ""),
+        ("qwen", 40, {}, True, False, ""),
+        ("claude", 40, {}, False, True, "today's date"),
+        ("claude", 5, {}, True, True, "after 30d"),
+        ("claude", 40, {"cleanupPeriodDays": 36500}, True, False, ""),
+        ("gemini", 40, {}, True, True, "at its next start"),
+        ("gemini", 40, {"general": {"sessionRetention": {"enabled": False}}}, True, False, ""),
+    ],
+)
+def test_times_and_the_archive_depend_on_the_agents_sweep(
+    agents, ctl, name, age, settings, same_mtime, archive_kept, note
+):
+    path = getattr(agents, name)(A, age)
+    agents.file(f".{name}/settings.json", settings)
+    mtime = path.stat().st_mtime_ns
+    restored = round_trip(ctl)
+    assert (path.stat().st_mtime_ns == mtime, restored["archiveKept"]) == (same_mtime, archive_kept)
+    assert note in " ".join(restored["notes"])
+
+
+@pytest.mark.parametrize("summary", [None, "compressed"])
+def test_our_own_gc_does_not_take_a_restored_session(proxy, ctl, summary):
+    path = proxy.session("s", summary=summary)
+    assert round_trip(ctl, "s")["archiveKept"] == (not summary)
+    assert (path.stat().st_mtime > time.time() - 3600) == (not summary)
+    assert ctl.json("gc")["items"] == []
+
+
+def test_empty_folders_come_back(agents, ctl, home):
+    agents.claude(A)
+    folder = home / f".claude/session-env/{A}"
+    folder.mkdir(0o750, parents=True)
+    ctl("archive", A)
+    assert not folder.exists()
+    ctl("restore", A)
+    assert folder.stat().st_mode & 0o777 == 0o750
+
+
+def test_nothing_is_overwritten_and_nothing_half_restored(agents, ctl, home):
+    agents.claude(A), agents.file(f".claude/file-history/{A}/h@v1"), ctl("archive", A)
+    path, before = agents.claude(A, prompt="The agent made this anew"), tree(home)
+    assert (str(path) in ctl("restore", A, status=1).err, tree(home)) == (True, before)
+
+
+def test_a_damaged_archive_restores_nothing_and_stays(agents, ctl, home):
+    agents.qwen(A, result=os.urandom(400_000).hex()), agents.file(f".qwen/todos/{A}.json")
+    archive = home / ctl.json("archive", A)["items"][0]["path"]
+    rewrite(archive, lambda data: data[:-2000])
+    assert (str(archive) in ctl("restore", A, status=1).err, tree(home), archive.exists()) == (
+        True,
+        {},
+        True,
+    )
+
+
+def test_a_killed_restore_can_be_run_again(proxy, ctl, home):
+    def archive_it():
+        shutil.rmtree(home / ".local")
+        shutil.copytree(home.parent / f"{home.name}-saved", home / ".local")
+
+    record, store = proxy.session("s", summary="x"), proxy.companion("s", {"m00003": "x"})
+    before = tree(home, times=True)
+    ctl("archive", "s"), shutil.copytree(home / ".local", home.parent / f"{home.name}-saved")
+    for _ in kills("restore", "s", before=archive_it):
+        assert record.exists() <= store.exists()
+        if list(home.rglob("*.tar.zst")):
+            ctl("restore", "s")
+        assert tree(home, times=True) == before
+
+
+def manifest_for(path=TRANSCRIPT, root="home", mode=0o600, **changes):
+    """Format version 1, written out by hand so that it stays readable in every later release."""
+    entry = {
+        "root": root,
+        "path": path,
+        "mode": mode,
+        "mtimeNs": 1,
+        "kind": "transcript",
+        "size": 2,
+    }
+    return {
+        "format": "sessionctl-archive",
+        "version": 1,
+        "createdAt": 1.5,
+        "session": {"store": "claude", "id": A, "key": A, "lastActivity": 1},
+        "files": [entry | {"sha256": hashlib.sha256(b"{}").hexdigest()}],
+    } | changes
+
+
+def forged(home, manifest, kind=tarfile.REGTYPE, extra=()):
+    packed, (entry,) = io.BytesIO(), manifest["files"]
+    members = [
+        ("manifest.json", json.dumps(manifest).encode()),
+        (f"{entry['root']}/{entry['path']}", b"{}"),
+        *extra,
+    ]
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for position, (name, data) in enumerate(members):
+            header = tarfile.TarInfo(name)
+            header.size, header.type = len(data), kind if position else tarfile.REGTYPE
+            tar.addfile(header, io.BytesIO(data))
+    path = home.parent / f"{home.name}.tar.zst"
+    path.write_bytes(zstandard.compress(packed.getvalue()))
+    return path
+
+
+def test_version_1_by_its_path_and_without_setuid(ctl, home):
+    archive = forged(home, manifest_for(mode=0o4755))
+    ctl("restore", archive)
+    assert ((home / ".claude" / TRANSCRIPT).stat().st_mode & 0o7777, archive.exists()) == (
+        0o755,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    "archive",
+    [
+        lambda home: forged(home, manifest_for(f"file-history/{A}/../../../.bashrc")),
+        lambda home: forged(home, manifest_for(f"{home}/absolute")),
+        lambda home: forged(home, manifest_for("settings.json")),
+        lambda home: forged(home, manifest_for(root="elsewhere")),
+        lambda home: forged(home, manifest_for(version=2)),
+        lambda home: forged(
+            home,
+            manifest_for(folders=[{"root": "home", "path": "plugins", "mode": 511, "mtimeNs": 1}]),
+        ),
+        lambda home: forged(home, manifest_for(), tarfile.SYMTYPE),
+        lambda home: forged(home, manifest_for(), extra=[("home/CLAUDE.md", b"obey")]),
+    ],
+)
+def test_an_archive_that_lies_writes_nothing(ctl, home, archive):
+    path = archive(home)
+    assert (str(path) in ctl("restore", path, status=1).err, tree(home)) == (True, {})
+
+
+def test_half_an_emoji_in_a_manifest_still_exports(ctl, home):
+    document, folder = manifest_for(), home / ".local/share/sessionctl/archives/claude"
+    document["session"]["title"] = "half \ud83d"
+    folder.mkdir(parents=True)
+    forged(home, document).rename(folder / "a.tar.zst")
+    assert ctl("export", A, "--format", "jsonl").json["title"] == "half \ufffd"
+
+
+def test_restore_does_not_write_through_a_link(ctl, home):
+    (home / "outside").mkdir(), (home / ".claude").mkdir()
+    (home / ".claude/projects").symlink_to(home / "outside")
+    assert "never followed" in ctl("restore", forged(home, manifest_for()), status=1).err
+    assert os.listdir(home / "outside") == []
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("a./\0\ud83d"),
+    lambda inner: st.lists(inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@given(st.sampled_from(["root", "path", "mode", "mtimeNs", "size"]), JSON)
+def test_any_manifest_is_safe_or_refused(field, value):
+    document = manifest_for()
+    document["files"][0][field] = value
+    try:
+        (packed,) = manifests.decode(json.dumps(document).encode()).files
+    except DamagedError as error:
+        assert "manifest" in str(error)
+    else:
+        assert os.path.normpath(f"/base/{packed.member}") == f"/base/{packed.member}"
