@@ -16,6 +16,7 @@ class Policy(Struct, frozen=True):
     logs: bool = False
     max_size: int | None = None
     vacuum: bool = False
+    tidying: bool = False  # vacuum only where it gains and nobody waits; spare stored results
 
     @property
     def cutoff(self) -> float:

@@ -40,8 +40,8 @@ def _identity(file: File) -> _Identity:
 class FactCache:
     """One file of facts per topic. With a secret, each is encrypted under a key made from it."""
 
-    def __init__(self, store: str, secret: bytes | None = None) -> None:
-        self._store = store
+    def __init__(self, store: str, secret: bytes | None = None, *, home: str = "") -> None:
+        self._store = f"{store}-{zlib.crc32(os.fsencode(home)):08x}" if home else store
         self._secret = secret
         self._topics: dict[str, dict[str, tuple[_Identity, Any]]] = {}
 

@@ -35,3 +35,12 @@ def pins_file() -> str:
 
 def archives_dir() -> str:
     return os.path.join(data_dir(), "archives")
+
+
+def usual_dirs() -> tuple[str, str, str]:
+    """The config, data and state folders as they are when no XDG variable is set."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("XDG_")}
+    try:
+        return config_dir(), data_dir(), _dirs().user_state_dir
+    finally:
+        os.environ.update(hidden)

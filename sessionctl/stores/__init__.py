@@ -32,9 +32,11 @@ def select(asked: Sequence[str] | None, default: Sequence[str] = EVERY) -> list[
     return [name for name in REGISTRY if name in (asked or default) or "all" in (asked or ())]
 
 
-def open_store(name: str) -> "Store":
+def open_store(name: str, home: str | None = None) -> "Store":
+    """The home that the environment chooses, or else the one in this folder."""
     module, _, factory = REGISTRY[name].partition(":")
-    store: Store = getattr(import_module(f"{__name__}.{module}"), factory)()
+    opener = getattr(import_module(f"{__name__}.{module}"), factory)
+    store: Store = opener(home) if home else opener()
     return store
 
 

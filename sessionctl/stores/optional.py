@@ -1,11 +1,11 @@
 """What only some stores and snapshots offer. Callers ask with isinstance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from sessionctl.model import Compaction, Session
+from sessionctl.model import Compaction, File, Reason, Session
 
 
 class RefText(Struct, frozen=True):
@@ -47,3 +47,71 @@ class ConfiguredStore(Protocol):
 class DatabaseSnapshot(Protocol):
     def forecast(self, sessions: Sequence[Session], *, collecting: bool) -> Sequence[Compaction]:
         """What a guard for these sessions would do to each database that it would write."""
+
+
+@runtime_checkable
+class RowSnapshot(Protocol):
+    """Its sessions have rows, which an archive holds as small SQLite files."""
+
+    def copy_rows(self, session: Session, folder: str) -> str:
+        """Write one file a database into an empty folder. Called on several threads at once.
+
+        Equal rows give equal files. The result goes to `Guard.objection`, which objects unless
+        the rows are still these. Raises OSError or SessionctlError.
+        """
+
+
+@runtime_checkable
+class RowStore(Protocol):
+    def restore_rows(self, session: Session, *, dry_run: bool) -> None:
+        """Put back the rows in the session's files of kind ROWS. Equal rows may be there already.
+
+        Raises SessionctlError, having changed nothing, where others are. `session.project` differs
+        from the packed one if the project has moved.
+        """
+
+
+@runtime_checkable
+class CompressingSnapshot(Protocol):
+    """Its program reads `NAME.zst`, one zstd frame, in place of a transcript `NAME`."""
+
+    def compressible(self, session: Session) -> Sequence[File] | Reason:
+        """The files that are still plain, or why the program could not read them compressed."""
+
+
+@runtime_checkable
+class MovableStore(Protocol):
+    """Its program has to be told when a session's project moves from `old` to `new`."""
+
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        """Where one of the session's files or folders belongs now. Writes nothing."""
+
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        """The file's content there: `chunks` itself, unless something in it has to change."""
+
+    def register_project(self, project: str) -> None:
+        """Whatever else makes the program find the moved files."""
+
+
+class Trace(Struct, frozen=True):
+    path: str
+    what: str
+
+
+@runtime_checkable
+class TracingSnapshot(Protocol):
+    def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
+        """Places outside the sessions' own files and rows where their text lies, or may."""
+
+
+class Command(Struct, frozen=True):
+    arguments: Sequence[str]
+    environment: Mapping[str, str] = {}  # what points the program at this home
+
+
+@runtime_checkable
+class ResumableStore(Protocol):
+    def resume_command(self, session: Session) -> Command:
+        """To be started in `session.project`."""

@@ -51,6 +51,17 @@ def is_real_folder(status: os.stat_result) -> bool:
     return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != junction
 
 
+def is_link(path: str) -> bool:
+    """A symlink or a junction."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISLNK(status.st_mode) or (
+        stat.S_ISDIR(status.st_mode) and not is_real_folder(status)
+    )
+
+
 def _list(path: str, relative: str) -> Listing:
     names = os.listdir(path)
     # Looking names up from an open folder spares the kernel the walk down to it for each one.
