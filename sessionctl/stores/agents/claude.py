@@ -7,13 +7,12 @@ from typing import Any
 
 import msgspec
 
-from sessionctl.model import DAY, Entry, Policy, Retention, Root, Session
+from sessionctl.model import DAY, Entry, Retention, Session
 from sessionctl.stores.agents import dialogue, jsonl, markers
+from sessionctl.stores.agents.agent import Facts
 from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.agents.snapshot import Facts
-from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, number_or_none
 
 
@@ -37,6 +36,11 @@ class ClaudeStore(AgentStore):
     name = "claude"
     title = "Claude Code"
     variables = ("CLAUDE_CONFIG_DIR",)
+    default_home = (".claude",)
+    likely_homes = (".claude*", ".config/claude*")
+    resume = ("claude", "--resume")
+    scanned = "projects|file-history|session-env|image-cache|tasks|todos|debug|shell-snapshots"
+    linkable = r"projects(?:/[^/]+)?|file-history"
     rules = (
         Rule("transcript", r"projects/[^/]+", rf"{ID}\.jsonl"),
         Rule("spill", rf"projects/[^/]+/{ID}/tool-results{BELOW}"),
@@ -57,10 +61,6 @@ class ClaudeStore(AgentStore):
         (b"tool-results", b"debug", b"shell-snapshots"),
         rf"{UUID}/tool-results/[\w@-]+|debug/{UUID}|shell-snapshots/[\w-]+",
     )
-
-    def locate(self) -> Sequence[Root]:
-        places = variable("CLAUDE_CONFIG_DIR"), ("default", home(".claude"))
-        return (first_root(self.name, "home", *places),)
 
     def read_facts(self, path: str) -> Facts:
         ends = jsonl.Ends(path)
@@ -95,8 +95,5 @@ class ClaudeStore(AgentStore):
         days = number_or_none(settings(self._settings_file).get("cleanupPeriodDays"))
         return Retention(self.title, (days if days and days >= 1 else 30) * DAY)
 
-    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
+    def sweep(self, kind: str, project: str | None) -> Retention | None:
         return self._retention
-
-    def retention_fix(self) -> str:
-        return f'Set "cleanupPeriodDays": 36500 in {self._settings_file}'

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
-from sessionctl.model import Entry, Reason, Root, Session
+from sessionctl.model import Entry, Reason, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.agents import codex_rollouts, dialogue, jsonl
+from sessionctl.stores.agents.agent import Facts, PinsAndTitles
 from sessionctl.stores.agents.base import AgentStore, transcripts
-from sessionctl.stores.agents.layout import BELOW, ID, Found, Rule
+from sessionctl.stores.agents.found import Found
+from sessionctl.stores.agents.layout import BELOW, ID, Rule
 from sessionctl.stores.agents.markers import Live
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.agents.snapshot import Facts, PinsAndTitles
-from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, text_or_none
 
 
@@ -63,6 +63,9 @@ class CodexStore(AgentStore):
     name = "codex"
     title = "Codex CLI"
     variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
+    default_home = (".codex",)
+    resume = ("codex", "resume")
+    linkable = "sessions|archived_sessions"
     archived_folder = "archived_sessions"
     rules = (
         Rule("transcript", rf"sessions{BELOW}", rf"rollout-.{{19}}-{ID}[^.]*\.jsonl(?:\.zst)?"),
@@ -77,9 +80,6 @@ class CodexStore(AgentStore):
         Rule("extensions", rf"(?:skills|packages|plugins){BELOW}"),
     )
     naming = Naming((b"shell_snapshots",), r"shell_snapshots/[\w-]+")
-
-    def locate(self) -> Sequence[Root]:
-        return (first_root(self.name, "home", variable("CODEX_HOME"), ("default", home(".codex"))),)
 
     def read_facts(self, path: str) -> Facts:
         ends = jsonl.Ends(path)

@@ -2,23 +2,21 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from math import inf
 from typing import Any
 
-from sessionctl.model import DAY, HOUR, Entry, Policy, Retention, Root, Session
+from sessionctl.model import DAY, HOUR, Entry, Retention, Root, Session
 from sessionctl.model.errors import SessionctlError
 from sessionctl.model.units import parse_iso
 from sessionctl.stores.agents import dialogue, gemini_log, jsonl
+from sessionctl.stores.agents.agent import Facts
 from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.agents.snapshot import Facts
 from sessionctl.stores.locating import first_root, home, variable
-from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
+from sessionctl.system.jsontext import dig, headline, text_or_none
 
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "m": 30 * DAY}
 
@@ -34,6 +32,10 @@ class GeminiStore(AgentStore):
     name = "gemini"
     title = "Gemini CLI"
     variables = ("GEMINI_CLI_HOME",)
+    default_home = (".gemini",)
+    resume = ("gemini", "--resume")
+    scanned = "tmp"
+    linkable = r"tmp(?:/[^/]+(?:/chats)?)?"
     rules = (
         Rule("transcript", r"tmp/[^/]+/chats", r"session-.+\.jsonl?"),
         Rule("subagent", rf"tmp/[^/]+/chats/{ID}", rf"(?P<alias>{UUID})\.jsonl?"),
@@ -105,7 +107,7 @@ class GeminiStore(AgentStore):
     def _retention(self) -> Any:
         return dig(settings(self._settings_file), "general", "sessionRetention")
 
-    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
+    def sweep(self, kind: str, project: str | None) -> Retention | None:
         if dig(self._retention, "enabled") is False:
             return None
         age = re.fullmatch(r"([0-9]{1,9})([hdwm])", str(dig(self._retention, "maxAge")))
@@ -113,17 +115,3 @@ class GeminiStore(AgentStore):
         # With a count limit, newer sessions can push one out however long its age limit is.
         limited = dig(self._retention, "maxCount") is not None
         return Retention(self.title, max_age, by_mtime=False, by_count=limited)
-
-    def over_count(
-        self, sessions: Sequence[Session], newest: Mapping[str, float]
-    ) -> Collection[str]:
-        limit = number_or_none(dig(self._retention, "maxCount")) or inf
-        by_project = defaultdict(list)
-        for session in sorted(sessions, key=lambda session: -newest[session.id]):
-            by_project[session.project].append(session.id)
-        return {i for ids in by_project.values() for rank, i in enumerate(ids, 1) if rank > limit}
-
-    def retention_fix(self) -> str:
-        return (
-            f'Set "general": {{"sessionRetention": {{"enabled": false}}}} in {self._settings_file}'
-        )

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from sessionctl.model import DAY, Compaction, Problem, Reason, Session
 from sessionctl.model.errors import DamagedError
+from sessionctl.state.cache import FactCache
 from sessionctl.system import jsontext
 from sessionctl.system.processes import is_running
 
@@ -81,8 +82,8 @@ def live_sessions(folder: str, suffix: str = ".json") -> dict[str, Live]:
 class Watch:
     """The Guard of an agent: it has no rows, and only watches for a session coming to life."""
 
-    def __init__(self, look: Callable[[], Mapping[str, Live]]) -> None:
-        self._look = look
+    def __init__(self, look: Callable[[], Mapping[str, Live]], cache: FactCache) -> None:
+        self._look, self._cache = look, cache
         self._live: Mapping[str, Live] = {}
 
     def transaction(self) -> AbstractContextManager[None]:
@@ -101,6 +102,7 @@ class Watch:
     def finish(
         self, removed: Collection[str], stopped: Callable[[], bool]
     ) -> tuple[Sequence[Compaction], Sequence[Problem]]:
+        self._cache.forget(removed)
         return [], []
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sessionctl.model import Entry, Root, Session
 from sessionctl.stores.agents import dialogue, jsonl
+from sessionctl.stores.agents.agent import Facts
 from sessionctl.stores.agents.base import AgentStore, settings, transcripts
 from sessionctl.stores.agents.layout import BELOW, Rule
-from sessionctl.stores.agents.snapshot import Facts
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system.jsontext import dig, headline, text_or_none
 
@@ -32,6 +32,9 @@ class PiStore(AgentStore):
     name = "pi"
     title = "pi"
     variables = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    default_home = (".pi", "agent")
+    resume = ("pi", "--session")
+    linkable = r"sessions(?:/[^/]+)?|--[^/]*--"
     rules = (
         Rule("transcript", r"sessions(?:/[^/]+)?", _NAME, "home"),
         Rule("transcript", r"[^/]*", _NAME, "sessions"),

@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from sessionctl.model import DAY, Entry, Policy, Retention, Root, Session
+from sessionctl.model import DAY, Entry, Retention, Root, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.agents import dialogue, jsonl, markers
+from sessionctl.stores.agents.agent import Facts, PinsAndTitles
 from sessionctl.stores.agents.base import AgentStore, settings, transcripts
-from sessionctl.stores.agents.layout import BELOW, ID, UUID, Found, Rule
+from sessionctl.stores.agents.found import Found
+from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.agents.snapshot import Facts, PinsAndTitles
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
@@ -42,6 +43,11 @@ class QwenStore(AgentStore):
     title = "Qwen Code"
     variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
     archived_folder = "archive"
+    default_home = (".qwen",)
+    likely_homes = (".qwen*",)
+    resume = ("qwen", "--resume")
+    scanned = "projects|file-history|todos|tmp|debug"
+    linkable = r"projects(?:/[^/]+(?:/chats)?)?|file-history"
     rules = (
         Rule("transcript", _CHATS, rf"{ID}\.jsonl"),
         Rule("title", _CHATS, rf"{ID}\.title\.json"),
@@ -121,7 +127,7 @@ class QwenStore(AgentStore):
                 raise DamagedError(f"{file.path}: {error}") from None
         return marks
 
-    def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
+    def sweep(self, kind: str, project: str | None) -> Retention | None:
         if kind == "spill":
             return Retention(self.title, DAY)
         days = number_or_none(dig(self._settings, "general", "cleanupPeriodDays"))

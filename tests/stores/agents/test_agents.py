@@ -50,10 +50,10 @@ def test_list_show_export_and_doctor(agents, ctl, name):
 
 @each_agent
 @pytest.mark.parametrize("content_age", [2, 90])
-def test_age_is_the_later_of_content_and_mtime(agents, ctl, name, content_age):
+def test_age_is_that_of_the_newest_record(agents, ctl, name, content_age):
     path = getattr(agents, name)(A, content_age)
     agents.file(path, path.read_bytes(), 30)
-    assert ctl.json("list")["sessions"][0]["lastActivity"][:10] == stamp(min(content_age, 30))[:10]
+    assert ctl.json("list")["sessions"][0]["lastActivity"][:10] == stamp(content_age)[:10]
 
 
 def test_a_last_line_longer_than_the_window_still_gives_its_time(agents, ctl, monkeypatch):
@@ -188,36 +188,6 @@ def test_geminis_log_is_replayed(agents, ctl, edit, expected):
 def test_an_older_gemini_session_is_one_document(agents, ctl):
     agents.file(".gemini/tmp/app/chats/session-old.json", {"sessionId": A, "messages": [said(1)]})
     assert prompts(ctl) == ["1"]
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "warning"),
-    [
-        ("claude", {}, "2 sessions within 7 days, 1 at its next start"),
-        (
-            "claude",
-            {"cleanupPeriodDays": 45},
-            f"1 session within 7 days, the first on {stamp(-5)[:10]}",
-        ),
-        ("claude", {"cleanupPeriodDays": 36500}, None),
-        ("gemini", {}, "2 sessions within 7 days, 1 at its next start"),
-        (
-            "gemini",
-            {"general": {"sessionRetention": {"maxAge": "12m", "maxCount": 1}}},
-            "2 at its next start",
-        ),
-        ("gemini", {"general": {"sessionRetention": {"enabled": False}}}, None),
-        ("codex", {}, None),
-    ],
-)
-def test_doctor_warns_of_an_agents_own_sweep(agents, ctl, name, settings, warning):
-    for session, age in ((A, 40), (B, 25), (C, 1)):
-        getattr(agents, name)(session, age)
-    path = agents.file(f".{name}/settings.json", settings)
-    finding = ctl.findings().get("agent-will-delete")
-    assert (finding and finding["message"].endswith(warning) and str(path) in finding["fix"]) == (
-        warning and True
-    )
 
 
 def test_gc_takes_only_old_unmentioned_logs_and_dead_snapshots(agents, ctl, home):

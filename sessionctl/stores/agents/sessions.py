@@ -1,0 +1,187 @@
+"""Putting an agent's files together as sessions."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from sessionctl.model import HOUR, File, Problem, Progress, Reason, Session
+from sessionctl.state.cache import FactCache
+from sessionctl.stores.agents.agent import Agent, Facts, PinsAndTitles
+from sessionctl.stores.agents.found import Found
+from sessionctl.stores.agents.layout import SESSION_KINDS
+from sessionctl.stores.agents.markers import Live, in_use
+from sessionctl.system import jsontext
+
+TRANSCRIPT = Reason("transcript", "gc never removes an agent's transcript; archive can")
+ORPHAN = Reason("orphan", "its transcript is gone, and this may be all that is left; archive can")
+#: Without one of these, what lacks a transcript is bookkeeping that an agent writes at any start.
+_WORTH_KEEPING = frozenset({"subagent", "workflow", "file-history", "spill"})
+_UNKNOWN = Facts()
+
+
+class Text(Struct, frozen=True, array_like=True, tag=True, gc=False):
+    text: str | None
+
+
+def _read_title(path: str) -> Text:
+    found = jsontext.read_object(path)
+    return Text(jsontext.headline(found.get("displayName") or found.get("customTitle")))
+
+
+def _name(listed: tuple[str | None, File]) -> str:
+    return listed[1].path.rpartition(os.sep)[2]
+
+
+def last_written(files: Sequence[File]) -> float:
+    return max([file.mtime_ns for file in files]) / 1e9
+
+
+class Grouping:
+    """The transcripts and companions of each session id, and what they say."""
+
+    def __init__(self, agent: Agent, found: Found, cache: FactCache, progress: Progress) -> None:
+        self._agent, self._found, self._cache, self._progress = agent, found, cache, progress
+        self.problems: list[Problem] = []
+        self._damage: dict[str, Problem] = {}
+        self._id_unknown = False
+        self._transcripts = self._read_transcripts()
+        self._companions = self._gather_companions()
+        self._subagents = self._read_subagents()
+
+    def _read_transcripts(self) -> Mapping[str, list[tuple[File, Facts]]]:
+        listed = sorted(self._found.by_kind["transcript"], key=_name)
+        files, reader = [file for _, file in listed], self._agent.read_facts
+        read = self._cache.read("transcripts", files, reader, Facts, self._progress)
+        by_id = defaultdict(list)
+        for (named, file), facts in zip(listed, read, strict=True):
+            known = _UNKNOWN if isinstance(facts, Problem) else facts
+            session_id = known.id or named
+            if not session_id:
+                session_id = jsontext.well_formed(os.path.basename(file.path).partition(".")[0])
+                self._id_unknown = True
+            by_id[session_id].append((file, known))
+            if isinstance(facts, Problem):
+                self.problems.append(facts)
+                self._damage.setdefault(session_id, facts)
+        return by_id
+
+    def _gather_companions(self) -> Mapping[str, list[File]]:
+        found, by_id = self._found, defaultdict(list)
+        for kind in sorted(SESSION_KINDS - {"transcript"}):
+            for session_id, file in found.by_kind[kind]:
+                if session_id:
+                    by_id[found.aliases.get(session_id, session_id)].append(file)
+        flat = [file for session_id, file in found.by_kind["subagent"] if not session_id]
+        owners = self._cache.read("owners", flat, lambda p: Text(self._agent.read_owner(p)), Text)
+        for file, owner in zip(flat, owners, strict=True):
+            if isinstance(owner, Problem):
+                self.problems.append(owner)
+            elif owner.text:
+                by_id[owner.text].append(file)
+        return by_id
+
+    def _read_subagents(self) -> Mapping[str, list[Facts]]:
+        """Only of those written well after their session's newest record: no other is newer."""
+        late = []
+        for session_id, files in self._companions.items():
+            copies = self._transcripts.get(session_id, ())
+            since = max([facts.newest or 0 for _, facts in copies], default=0) + HOUR
+            late += [
+                (session_id, file)
+                for file in files
+                if file.kind == "subagent" and file.mtime > since and file.path.endswith(".jsonl")
+            ]
+        files, by_id = [file for _, file in late], defaultdict(list)
+        read = self._cache.read("subagents", files, self._agent.read_facts, Facts, self._progress)
+        for (session_id, _), facts in zip(late, read, strict=True):
+            if isinstance(facts, Facts):
+                by_id[session_id].append(facts)
+        return by_id
+
+    def _titles(self) -> dict[str, str]:
+        listed = self._found.by_kind["title"]
+        read = self._cache.read("titles", [file for _, file in listed], _read_title, Text)
+        return {
+            session_id: title.text
+            for (session_id, _), title in zip(listed, read, strict=True)
+            if session_id and isinstance(title, Text) and title.text
+        }
+
+    def _last_activity(self, session_id: str, files: Sequence[File], dated: float) -> float:
+        for facts in self._subagents.get(session_id, ()):
+            dated = max(dated, facts.newest or 0)
+        # A transcript that cannot be read may hold any date.
+        return max(dated, last_written(files)) if not dated or session_id in self._damage else dated
+
+    def _unarchivable(self, session_id: str) -> Reason | None:
+        problem = self._found.unreadable_of.get(session_id) or self._damage.get(session_id)
+        unread = problem and problem.code in ("inaccessible", "folder")
+        return Reason("unreadable", str(problem)) if unread else None
+
+    def sessions(
+        self, marks: PinsAndTitles, live: Mapping[str, Live], now: float
+    ) -> Iterator[Session]:
+        agent, aliases, titles = self._agent, self._found.aliases, self._titles() | marks.titles
+        pinned = Reason("pinned", f"pinned in {agent.title}")
+        archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ()
+        helpers = defaultdict(list)
+        for session_id, copies in self._transcripts.items():
+            if parent := copies[0][1].helper_of:
+                helpers[parent].append(session_id)
+        for session_id, copies in self._transcripts.items():
+            own, said = zip(*copies, strict=True)
+            # Transcripts go last: until then, an interrupted archive run can be run again.
+            files = (*self._companions.get(session_id, ()), *own)
+            last = self._last_activity(session_id, files, max([f.newest or 0 for f in said]))
+            needs = {aliases.get(need, need) for f in said for need in f.needs} - {session_id}
+            yield Session(
+                agent.name,
+                session_id,
+                session_id,
+                last,
+                files,
+                title=titles.get(session_id) or said[-1].title or said[0].title,
+                project=agent.project_of(own[-1].path, said[-1]) or said[0].project,
+                empty=all(facts.empty for facts in said),
+                needs=(*sorted(needs), *helpers.get(session_id, ())),
+                helper_of=said[0].helper_of,
+                in_use=in_use(live.get(session_id), last, now)
+                or (pinned if session_id in marks.pinned else None),
+                problem=self._damage.get(session_id),
+                exempt=TRANSCRIPT,
+                unarchivable=self._unarchivable(session_id),
+                archived=own[-1].path.rpartition(os.sep)[0].endswith(archived),
+            )
+
+    def leftovers(self) -> Mapping[str, list[File]]:
+        """Companions whose transcript is gone, and not just out of sight, by session id."""
+        if self._found.hidden or self._id_unknown:
+            return {}
+        strays = "\n".join(relative for _, relative, _ in self._found.strays)
+        return {
+            session_id: files
+            for session_id, files in self._companions.items()
+            if session_id not in self._transcripts and session_id not in strays
+        }
+
+    def orphans(
+        self, leftovers: Mapping[str, Sequence[File]], live: Mapping[str, Live], now: float
+    ) -> Iterator[Session]:
+        for session_id, files in leftovers.items():
+            if _WORTH_KEEPING.isdisjoint(file.kind for file in files):
+                continue
+            last, said = self._last_activity(session_id, files, 0), self._subagents.get(session_id)
+            yield Session(
+                self._agent.name,
+                session_id,
+                session_id,
+                last,
+                tuple(files),
+                project=said[0].project if said else None,
+                orphan=True,
+                in_use=in_use(live.get(session_id), last, now),
+                exempt=ORPHAN,
+                unarchivable=self._unarchivable(session_id),
+            )
