@@ -1,7 +1,5 @@
 import json
 import os
-import sys
-from contextlib import nullcontext
 from math import inf
 from typing import Annotated, Any
 
@@ -32,7 +30,7 @@ def stream(
     ] = "5min",
     max_time: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="Give up on a URL after this long in all."),
+        typer.Option(metavar="DURATION", help="Give up after this long in all."),
     ] = None,
     target: Annotated[
         str,
@@ -71,8 +69,7 @@ def stream(
             if request:
                 record = _fold_url(source, request, api_key_env, idle, lifetime, watch)
             else:
-                with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as file:
-                    record = fold_bytes(getattr(file, "read1", file.read), watch)
+                record = _fold_file(source, lifetime, watch)
         _write(record, target, "the stream" if is_url or source == "-" else source)
     raise typer.Exit({COMPLETE: 0, CANCELLED: 130}.get(record["stream"]["status"], 1))
 
@@ -102,6 +99,12 @@ def _body(path: str) -> bytes:
     if not isinstance(body, dict):
         raise SettingsError(f"{path}: not a JSON object")
     return json.dumps(body | {"stream": True}).encode()
+
+
+def _fold_file(source: str, lifetime: float, watch: Watcher) -> dict[str, Any]:
+    # Unbuffered: a read that is given up on would keep a buffer's lock for ever.
+    with open(0 if source == "-" else source, "rb", buffering=0, closefd=source != "-") as file:
+        return fold_bytes(file.read, watch, lifetime)
 
 
 def _fold_url(

@@ -5,18 +5,21 @@ Only real output is held. Of everything else there is the latest usage, and coun
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 import msgspec
 
-from sessionctl.stream.choice import Choice, index_of, text_in
+from sessionctl.stream.choice import Choice
+from sessionctl.stream.values import SILENT_LIMIT, index_of, mapping, text_in
 from sessionctl.system.jsontext import dig, well_formed
 
 COMPLETE, ERROR, EMPTY = "complete", "error", "empty"
 TRUNCATED, TIMEOUT, CANCELLED = "truncated", "timeout", "cancelled"
 
 _DONE = b"[DONE]"
+_ALWAYS_SHOWN = ("id", "created", "model")
+_ENVELOPE = (*_ALWAYS_SHOWN, "system_fingerprint", "service_tier")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -81,9 +84,11 @@ class Fold:
         self.events = self.usage_only_events = 0
         self.has_output = False
         self.has_token = False  # output other than a refusal
+        self.cut_short_by: str | None = None  # a finish that the same request would get again
         self.warnings: Counter[str] = Counter()
-        self._choices: defaultdict[int, Choice] = defaultdict(Choice)
+        self._choices: dict[int, Choice] = {}
         self._envelope: dict[str, Any] = {}
+        self._unseen: tuple[str, ...] = _ENVELOPE
         self._usage: dict[str, Any] | None = None
 
     def fail(self, status: str, error: str) -> None:
@@ -110,9 +115,10 @@ class Fold:
         self._add_chunk(kind, chunk)
 
     def _add_chunk(self, kind: bytes, chunk: dict[str, Any]) -> None:
-        if len(self._envelope) < 3:
-            found = {key: chunk[key] for key in ("id", "model", "created") if chunk.get(key)}
-            self._envelope = found | self._envelope
+        for key in self._unseen:
+            if chunk.get(key):
+                self._envelope[key] = chunk[key]
+                self._unseen = tuple(other for other in self._unseen if other != key)
         listed = chunk.get("choices")
         choices = (
             [c for c in listed if isinstance(c, dict)]
@@ -143,26 +149,32 @@ class Fold:
 
     def _add_choice(self, item: dict[str, Any]) -> bool:
         """Whether it brought output or a finish."""
-        choice, delta, finish = (
-            self._choices[index_of(item)],
-            item.get("delta"),
-            item.get("finish_reason"),
-        )
+        index, delta, finish = index_of(item), item.get("delta"), item.get("finish_reason")
         if finish == "error_finish":
-            self.fail(
-                ERROR, text_in(dig(delta, "content"))[0] or "the stream ended in error_finish"
-            )
+            message = text_in(dig(delta, "content"))[0]
+            self.fail(ERROR, message or "the stream ended in error_finish")
             delta = None
+        known = self._choices.get(index)
+        choice = known or Choice()
         output = bool(delta) and isinstance(delta, dict) and choice.add(delta)
+        if not known:
+            if output or len(self._choices) < SILENT_LIMIT:
+                self._choices[index] = choice
+            else:
+                self.warnings["emptyChoice"] += 1
         if choice.finish:
             if output:
                 self.warnings["outputAfterFinish"] += 1
             return output
         if output:
             self.has_output = True
-            self.has_token |= bool(choice.content or choice.reasoning or choice.calls)
+            self.has_token |= choice.has_token
+        if logprobs := item.get("logprobs"):
+            choice.add_logprobs(mapping(logprobs))
         if finish and isinstance(finish, str):
             choice.finish = finish
+            if finish in ("content_filter", "length"):
+                self.cut_short_by = finish
         return output or bool(choice.finish)
 
     def close(self, unclosed: tuple[bytes, bytes] | None = None) -> None:
@@ -176,11 +188,14 @@ class Fold:
             self._end(done=False)
 
     def _end(self, *, done: bool) -> None:
-        finished = bool(self._choices) and all(c.finish for c in self._choices.values())
+        finished = bool(self._choices) and all(c.is_over for c in self._choices.values())
         if not done and not finished:
             self.fail(TRUNCATED, "the stream ended with neither a finish reason nor [DONE]")
         elif not self.has_output:
-            self.fail(EMPTY, "the stream ended with no text, reasoning, refusal or tool call")
+            how = f" in {self.cut_short_by}," if self.cut_short_by else ""
+            self.fail(
+                EMPTY, f"the stream ended{how} with no text, reasoning, refusal, audio or call"
+            )
         else:
             self.status = COMPLETE
             self.warnings["noFinishReason"] += not finished
@@ -195,10 +210,8 @@ class Fold:
             "object": "chat.completion",
             "created": self._envelope.get("created"),
             "model": self._envelope.get("model"),
-            "choices": [
-                {"index": index, "message": choice.message(), "finish_reason": choice.finish}
-                for index, choice in choices
-            ],
+            **{key: value for key, value in self._envelope.items() if key not in _ALWAYS_SHOWN},
+            "choices": [choice.entry(index) for index, choice in choices],
             "usage": self._usage,
             "stream": {
                 "status": self.status,

@@ -1,14 +1,19 @@
 """Drives the framer and the fold from any source of bytes."""
 
 from collections.abc import Callable
+from functools import partial
+from math import inf
 from typing import Any
 
 from sessionctl.model.errors import DamagedError
-from sessionctl.stream.fold import CANCELLED, EMPTY, ERROR, TRUNCATED, Fold
+from sessionctl.stream.fold import EMPTY, ERROR, TRUNCATED, Fold
 from sessionctl.stream.sse import Framer
+from sessionctl.stream.watchdog import Watchdog
 
 READ_SIZE = 1 << 16
 EXCERPT = 300
+#: How much of a server's error is looked at.
+ERROR_SOURCE = 4096
 
 #: Shown the fold after each read.
 Watcher = Callable[[Fold], None]
@@ -28,43 +33,35 @@ def describe(start: bytes) -> str | None:
     return next((kind for magic, kind in kinds.items() if text.startswith(magic)), None)
 
 
-def pour(read: Callable[[int], bytes], fold: Fold, watch: Watcher) -> tuple[Framer, bytes]:
-    """Read until the stream or the input ends. Returns the framer and the body's first bytes."""
+def pour(read: Callable[[int], bytes], fold: Fold, watch: Watcher) -> None:
+    """Read until the stream or the input ends, and end the fold."""
     framer, start = Framer(), b""
     try:
         while not fold.status and (chunk := read(READ_SIZE)):
             if len(start) < EXCERPT:
-                start += chunk[:READ_SIZE]
+                start += chunk[:ERROR_SOURCE]
             for kind, data in framer.feed(chunk):
                 fold.add(kind, data)
             watch(fold)
-    except DamagedError as error:
-        fold.fail(ERROR, str(error))
-    return framer, start
-
-
-def conclude(fold: Fold, framer: Framer, start: bytes) -> None:
-    """The input has ended."""
-    try:
         fold.close(None if fold.status else framer.unclosed())
     except DamagedError as error:
         fold.fail(ERROR, str(error))
-    kind = describe(start)
-    if kind and fold.status in (EMPTY, TRUNCATED) and fold.events == fold.warnings["badEvent"]:
+    watch(fold)
+    other = describe(start)
+    if other and fold.status in (EMPTY, TRUNCATED) and fold.events == fold.warnings["badEvent"]:
         fold.status = ERROR
-        fold.error = f"this is {kind}, not an event stream: {start.decode(errors='replace')}"
+        fold.error = f"this is {other}, not an event stream: {start.decode(errors='replace')}"
 
 
-def shortened(error: str | None, limit: int = 2 * EXCERPT) -> str | None:
-    return error and " ".join(error[: 4 * limit].split())[:limit]
+def shortened(error: str | None) -> str | None:
+    return error and " ".join(error[:ERROR_SOURCE].split())[: 2 * EXCERPT]
 
 
-def fold_bytes(read: Callable[[int], bytes], watch: Watcher = lambda _: None) -> dict[str, Any]:
+def fold_bytes(
+    read: Callable[[int], bytes], watch: Watcher = lambda _: None, max_time: float = inf
+) -> dict[str, Any]:
     """The record of a saved or piped stream. Ctrl-C gives a record that is marked as cancelled."""
     fold = Fold()
-    try:
-        conclude(fold, *pour(read, fold, watch))
-    except KeyboardInterrupt:
-        fold.fail(CANCELLED, "cancelled")
+    Watchdog(max_time).run(partial(pour, read, fold, watch), fold, hang_up=lambda: None)
     fold.error = shortened(fold.error)
     return fold.record()

@@ -18,6 +18,7 @@ class Framer:
         self._max_event = max_event
         self._line = bytearray()
         self._data: list[bytes] = []
+        self._earlier = bytearray()  # its data from earlier reads, which a list would inflate
         self._size = 0
         self._type = b""
         self._at_start = True
@@ -50,6 +51,9 @@ class Framer:
             if not line:
                 whole, kind = b"\n".join(data), self._type
                 data.clear()
+                if self._earlier:
+                    whole = bytes(self._earlier) + whole
+                    self._earlier.clear()
                 self._size, self._type = 0, b""
                 if whole and not whole.isspace():
                     yield kind, whole
@@ -62,6 +66,9 @@ class Framer:
                 self._size += len(line)
             elif name == b"event":
                 self._type = value.removeprefix(b" ")
+        if len(data) > 1:
+            self._earlier += b"\n".join(data[:-1]) + b"\n"
+            del data[:-1]
         if self._size + len(self._line) > self._max_event + len(_BOM):
             raise self._too_large()
 

@@ -1,7 +1,11 @@
 """The live client, against servers on loopback."""
 
 import json
+import os
+import queue
+import re
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -9,6 +13,7 @@ import time
 import pytest
 
 from sessionctl.stream.client import Request, fold_url
+from sessionctl.stream.connection import proxy_for
 from tests.support.chunks import DONE, counts, delta, usage
 from tests.support.running import command
 from tests.support.servers import serving
@@ -33,6 +38,7 @@ def ask(answer, **settings):
         return fold_url(Request(server.url, b"{}", **settings), sleep=waits.append), waits
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send one process a signal")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_throttled_then_empty_then_endless_until_cancelled(home, stop):
     flowing, closed = threading.Event(), threading.Event()
@@ -170,3 +176,92 @@ def test_a_key_is_sent_only_when_named_and_never_printed(ctl, home, monkeypatch)
         "Bearer sk-secret",
     ]
     assert "sk-secret" not in done.out + done.err + slip.err
+
+
+KEY = "sk-Ab12Cd34/Ef56Gh78/Ij90Kl"
+ESCAPED = KEY.replace("/", "\\/").encode()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda r: r.reply(b'{"error": "%s"}' % ESCAPED, 401),
+        lambda r: r.reply(b" " * 4040 + ESCAPED * 9, 401),
+        lambda r: r.wfile.write(ESCAPED + b"\r\n\r\n"),
+        streaming(b"event: error\ndata: %s\n\n" % ESCAPED),
+        streaming(delta(content=KEY[:9]), delta(content=KEY[9:]), STOP),
+    ],
+)
+def test_the_key_is_nowhere_in_the_record(answer):
+    record = json.dumps(ask(answer, api_key=KEY)[0])
+    assert "[key]" in record
+    assert not re.search("Ab12|Cd34|Ef56|Gh78|Ij90", record)
+
+
+@pytest.mark.parametrize("finish", ["content_filter", "length"])
+def test_an_empty_answer_with_a_reason_is_not_sent_again(finish):
+    record, waits = ask(streaming(delta(finish), DONE))
+    assert waits == []
+    assert record["stream"]["status"] == "empty"
+    assert finish in record["stream"]["error"]
+
+
+def test_max_time_covers_the_headers_and_closes_the_connection():
+    closed = threading.Event()
+
+    def slow_headers(request):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+        try:
+            for _ in range(600):
+                request.wfile.write(b".")
+                time.sleep(0.03)
+        except ConnectionError:
+            closed.set()
+
+    assert ask(slow_headers, max_time=0.5)[0]["stream"]["status"] == "timeout"
+    assert closed.wait(30)
+
+
+def test_a_request_given_up_during_the_name_lookup_is_never_sent(monkeypatch):
+    given_up, lookup = threading.Event(), socket.getaddrinfo
+    readers = queue.Queue()
+
+    def slow_lookup(*arguments):
+        readers.put(threading.current_thread())
+        given_up.wait(30)
+        return lookup(*arguments)
+
+    with serving(streaming(HELLO, STOP)) as server:
+        monkeypatch.setattr(socket, "getaddrinfo", slow_lookup)
+        record = fold_url(Request(server.url, b"{}", max_time=0.1))
+        given_up.set()
+        readers.get(timeout=30).join()
+    assert record["stream"]["status"] == "timeout"
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("url", "exempt", "direct"),
+    [
+        ("http://api.example:8080/v1", "api.example:8080", True),
+        ("http://api.example:8080/v1", "other, .example", True),
+        ("http://api.example/v1", "api.example:80", True),
+        ("http://api.example:8080/v1", "api.example:80", False),
+        ("http://[2001:db8::1]:8080/v1", "2001:db8::1", True),
+        ("http://[::1]:8080/v1", "other", True),
+        ("http://127.example/v1", "other", False),
+    ],
+)
+def test_no_proxy(monkeypatch, url, exempt, direct):
+    monkeypatch.setenv("HTTP_PROXY", "proxy.example:3128")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert proxy_for(url) == (None if direct else "http://proxy.example:3128")
+
+
+def test_a_request_goes_through_the_proxy(monkeypatch):
+    with serving(streaming(HELLO, STOP)) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:pw@"))
+        record = fold_url(Request("http://api.example/v1", b"{}"))
+    assert record["stream"]["status"] == "complete"
+    assert proxy.requests[0].path == "http://api.example/v1"
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6cHc="

@@ -1,6 +1,7 @@
 """Framing and folding, with no network."""
 
 import json
+import subprocess
 import tracemalloc
 from itertools import pairwise
 
@@ -9,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessionctl.model.errors import DamagedError
+from sessionctl.stream.fold import Fold
 from sessionctl.stream.reading import fold_bytes
 from sessionctl.stream.sse import Framer
 from tests.support.chunks import DONE, call, counts, delta, event, usage
-from tests.support.running import spawn
+from tests.support.running import command, spawn
 
 HELLO, STOP = delta(content="hello"), delta("stop")
 
@@ -255,3 +257,105 @@ def test_standard_input_to_a_file(home):
         json.loads((home / "record.json").read_text())["choices"][0]["message"]["content"]
         == "hello"
     )
+
+
+def test_max_time_ends_a_pipe_that_stays_open():
+    line = command("stream", "-", "--max-time", "0.5")
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        client.stdin.write(HELLO)
+        client.stdin.flush()
+        record = json.loads(client.stdout.read())
+        assert client.wait() == 1
+    assert record["stream"]["status"] == "timeout"
+    assert record["choices"][0]["message"]["content"] == "hello"
+
+
+def custom(text, name=None, **fields):
+    return delta(tool_calls=[{"custom": {"name": name, "input": text}, **fields}])
+
+
+def test_a_custom_call_is_free_text():
+    record = folded(custom("{}", "run", id="a", type="custom"), custom("{} ;", id="a"), STOP)
+    assert record["choices"][0]["message"]["tool_calls"] == [
+        {"id": "a", "type": "custom", "custom": {"name": "run", "input": "{}{} ;"}}
+    ]
+    assert record["stream"]["warnings"] == {}
+
+
+def test_a_legacy_call_is_output():
+    parts = {"name": "f"}, {"name": "f", "arguments": '{"a":'}, {"arguments": "1}"}
+    late = delta(function_call={"arguments": "late"})
+    record = folded(*[delta(function_call=part) for part in parts], delta("function_call"), late)
+    assert record["choices"][0]["message"]["function_call"] == {"name": "f", "arguments": '{"a":1}'}
+    assert record["stream"]["status"] == "complete"
+    assert record["stream"]["warnings"] == {"outputAfterFinish": 1}
+
+
+SOUND = delta(audio={"id": "a1", "data": "YWJj", "transcript": "Hi"})
+EXPIRY = delta(audio={"expires_at": 9})
+
+
+@pytest.mark.parametrize("ending", [[EXPIRY], [STOP, EXPIRY], [EXPIRY, STOP], [EXPIRY, DONE]])
+def test_audio_ends_with_its_expiry_or_a_finish(ending):
+    record = folded(SOUND, SOUND, *ending)
+    audio = {"id": "a1", "expires_at": 9, "data": "YWJjYWJj", "transcript": "HiHi"}
+    assert record["choices"][0]["message"]["audio"] == audio
+    assert record["stream"]["status"] == "complete"
+    assert record["stream"]["warnings"] == {}
+
+
+def test_audio_that_goes_on_after_its_expiry_is_not_over():
+    assert folded(EXPIRY, SOUND)["stream"]["status"] == "truncated"
+
+
+def test_logprobs_are_appended_until_the_finish():
+    def scored(token, finish=None):
+        logprobs = {"content": [{"token": token}], "refusal": None}
+        return event(choices=[{"logprobs": logprobs, "finish_reason": finish}])
+
+    (choice,) = folded(scored("a"), HELLO, scored("b", "stop"), scored("c"))["choices"]
+    assert choice["logprobs"] == {"content": [{"token": "a"}, {"token": "b"}], "refusal": None}
+
+
+def test_the_first_fingerprint_and_tier_stand_however_late():
+    late = [event(system_fingerprint=name, service_tier=name) for name in (None, "", "a", "b")]
+    record = folded(HELLO, STOP, *late)
+    assert record["system_fingerprint"] == "a"
+    assert record["service_tier"] == "a"
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        lambda n: delta(index=n),
+        lambda n: delta("stop", index=n),
+        lambda n: call(id="a", index=n),
+    ],
+)
+def test_indexes_without_output_take_no_memory(piece):
+    held = []
+    for count in (1500, 4500):
+        fold, events = Fold(), [piece(n).removeprefix(b"data: ") for n in range(count)]
+        tracemalloc.start()
+        for data in events:
+            fold.add(b"", data)
+        held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[1] < held[0] + 20_000
+
+
+def test_output_is_kept_however_many_silent_choices_came_first():
+    record = folded(*[delta(index=n) for n in range(1030)], delta(index=5000, content="x"), DONE)
+    assert record["choices"][-1]["message"]["content"] == "x"
+    assert record["stream"]["warnings"]["emptyChoice"] == 6
+
+
+def test_an_event_of_many_short_lines_costs_its_size():
+    framer, lines = Framer(), b"data:ab\n" * 1000
+    tracemalloc.start()
+    for _ in range(50):
+        assert not list(framer.feed(lines))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 50 * len(lines)
+    assert framer.unclosed() == (b"", b"\n".join([b"ab"] * 50_000))
