@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,20 +18,35 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-KEPT_VARIABLES = {"PATH", "LANG", "TMPDIR", "SYSTEMROOT", "PYTHONPATH", "PYTEST_CURRENT_TEST"}
+KEPT_VARIABLES = {"PATH", "LANG", "PYTEST_CURRENT_TEST", "PYTHONPATH", "PYTHONPYCACHEPREFIX"}
+KEPT_VARIABLES |= {"SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT"}  # Windows needs these
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """Every test gets a throwaway home, and no variable that could lead to a real one."""
+    """Every test gets a throwaway home and temp folder, and no variable that names a real one."""
     for name in set(os.environ) - KEPT_VARIABLES:
         monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home").resolve()
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))
-    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(folder / "AppData"))
+    for name, place in (("LOCALAPPDATA", "Local"), ("APPDATA", "Roaming")):
+        monkeypatch.setenv(name, str(folder / "AppData" / place))
+    # platformdirs asks Windows itself for these two, unless they are overridden.
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", os.environ["LOCALAPPDATA"])
+    monkeypatch.setenv("WIN_PD_OVERRIDE_APPDATA", os.environ["APPDATA"])
+    temp = str(tmp_path_factory.mktemp("temp").resolve())
+    for name in ("TMPDIR", "TEMP", "TMP", "CLAUDE_CODE_TMPDIR"):
+        monkeypatch.setenv(name, temp)
+    monkeypatch.setattr(tempfile, "tempdir", temp)
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def temp(home):
+    """The folder that this test has for the system's temp folder."""
+    return Path(os.environ["TMPDIR"])
 
 
 @pytest.fixture

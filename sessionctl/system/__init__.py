@@ -1,1 +1,19 @@
-"""Files, processes and JSON, with no knowledge of any store."""
+"""Files, processes, locks and SQLite, with no knowledge of any store.
+
+`native` is the module of the running operating system; interface.py says what it offers.
+"""
+
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sessionctl.system.interface import OperatingSystem
+
+if sys.platform == "win32":
+    from sessionctl.system import windows as _running
+elif sys.platform == "darwin":
+    from sessionctl.system import macos as _running
+else:
+    from sessionctl.system import linux as _running
+
+native: "OperatingSystem" = _running

@@ -1,5 +1,6 @@
 """Looking at files without following links, and telling whether they have changed since."""
 
+import errno
 import os
 import stat
 from collections.abc import Collection, Iterator
@@ -8,8 +9,10 @@ from msgspec import Struct
 
 from sessionctl.model import File, Problem
 from sessionctl.model.errors import cause_of
+from sessionctl.system import native
 
 CHUNK = 1 << 20
+_IN_THE_CLOUD = "it is kept in a cloud drive, and has not been downloaded"
 
 
 class Listing(Struct, frozen=True):
@@ -27,22 +30,7 @@ class Listing(Struct, frozen=True):
         return not (self.files or self.folders or self.others)
 
     def file(self, name: str, status: os.stat_result, kind: str) -> File:
-        return _file(f"{self.path}{os.sep}{name}", status, kind)
-
-
-def _file(path: str, s: os.stat_result, kind: str) -> File:
-    allocated = s.st_size if os.name == "nt" else s.st_blocks * 512
-    return File(
-        path,
-        kind,
-        s.st_size,
-        s.st_mtime_ns,
-        s.st_ctime_ns,
-        s.st_dev,
-        s.st_ino,
-        s.st_nlink,
-        allocated,
-    )
+        return native.describe(f"{self.path}{os.sep}{name}", status, kind)
 
 
 def is_real_folder(status: os.stat_result) -> bool:
@@ -63,26 +51,14 @@ def is_link(path: str) -> bool:
 
 
 def _list(path: str, relative: str) -> Listing:
-    names = os.listdir(path)
-    # Looking names up from an open folder spares the kernel the walk down to it for each one.
-    folder = os.open(path, os.O_RDONLY) if os.name != "nt" else None
-    try:
-        listing = Listing(path, relative, os.stat(folder or path).st_mtime, [], [], [])
-        prefix = f"{path}{os.sep}" if folder is None else ""
-        for name in names:
-            try:
-                # Not DirEntry.stat(): on Windows it has no inode or link count.
-                status = os.lstat(prefix + name, dir_fd=folder)
-            except FileNotFoundError:
-                continue
-            if stat.S_ISREG(status.st_mode):
-                listing.files.append((name, status))
-            else:
-                (listing.folders if is_real_folder(status) else listing.others).append(name)
-        return listing
-    finally:
-        if folder is not None:
-            os.close(folder)
+    own, entries = native.list_folder(path)
+    listing = Listing(path, relative, own.st_mtime, [], [], [])
+    for entry in entries:
+        if stat.S_ISREG(entry[1].st_mode):
+            listing.files.append(entry)
+        else:
+            (listing.folders if is_real_folder(entry[1]) else listing.others).append(entry[0])
+    return listing
 
 
 def walk(top: str, unreadable: list[Problem], skip: Collection[str] = ()) -> Iterator[Listing]:
@@ -111,10 +87,10 @@ def walk(top: str, unreadable: list[Problem], skip: Collection[str] = ()) -> Ite
 def look(path: str, kind: str = "") -> File | None:
     """The regular file at `path` now, if there is one."""
     try:
-        status = os.lstat(path)
+        status = native.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return _file(path, status, kind) if stat.S_ISREG(status.st_mode) else None
+    return native.describe(path, status, kind) if stat.S_ISREG(status.st_mode) else None
 
 
 def if_unchanged(file: File) -> File | None:
@@ -123,13 +99,16 @@ def if_unchanged(file: File) -> File | None:
         now = look(file.path, file.kind)
     except OSError:
         return None
-    if now == file or now is None:
-        return now
-    # Removing one hard link moves the ctime and link count of the others.
-    same = ("device", "inode", "size", "mtime_ns")
-    if file.links > 1 and all(getattr(now, name) == getattr(file, name) for name in same):
-        return now
-    return None
+    # Removing one hard link moves the ctime and link count of the others. Blocks are not compared:
+    # a volume allocates them late, and a clone gains those of a twin that goes.
+    same = ("device", "inode", "size", "mtime_ns", *(("ctime_ns",) if file.links == 1 else ()))
+    return now if now and all(getattr(now, name) == getattr(file, name) for name in same) else None
+
+
+def require_local(file: File) -> None:
+    """Raise OSError for a cloud drive's placeholder, which reading would download."""
+    if file.size and not file.allocated and native.is_placeholder(native.lstat(file.path)):
+        raise OSError(errno.ENODATA, _IN_THE_CLOUD, file.path)
 
 
 def digest_of(path: str) -> str:
@@ -140,8 +119,8 @@ def digest_of(path: str) -> str:
 
 
 def is_within(path: str, folder: str) -> bool:
-    path, folder = os.path.normcase(path), os.path.normcase(folder)
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+    """Whether `path` is `folder` or below it, going by the names alone."""
+    return native.is_within(path, folder)
 
 
 def volume_of(path: str) -> tuple[int, int, int]:
@@ -150,5 +129,6 @@ def volume_of(path: str) -> tuple[int, int, int]:
 
     while not os.path.exists(path) and os.path.dirname(path) != path:
         path = os.path.dirname(path)
+    device = os.stat(path).st_dev  # first, because its error names a missing drive
     usage = shutil.disk_usage(path)
-    return os.stat(path).st_dev, usage.total, usage.free
+    return device, usage.total, usage.free

@@ -2,9 +2,11 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from sessionctl.model import File
+from sessionctl.system import native
 
 # A process's start time and a time it wrote down come from clocks that can drift apart.
 _CLOCK_SLACK = 60
@@ -27,6 +29,15 @@ def is_running(pid: object, since: float | None = None) -> bool:
         return True
 
 
+def name_of(pid: int) -> str | None:
+    """The name of a process's program, if it is still running."""
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).name() if pid > 0 else None
+    return None
+
+
 def open_files() -> dict[tuple[int, int], int]:
     """(device, inode) -> pid, for each file open in another process that we may look into."""
     import psutil
@@ -45,11 +56,15 @@ class OpenFiles:
     """Which files other processes have open. An answer is at most a second old."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[int, int], int] = {}
+        self._lookup: Callable[[File], list[int]] | None = None
         self._stale_at = 0.0
+
+    def holders(self, file: File) -> list[int]:
+        """Their pids, with 0 for a process that cannot be named. Close your own handles first."""
+        if not self._lookup or time.monotonic() >= self._stale_at:
+            self._lookup, self._stale_at = native.survey_holders(), time.monotonic() + 1
+        return self._lookup(file)
 
     def holder(self, file: File) -> int | None:
         """A pid, 0 for a process that cannot be named, or None."""
-        if time.monotonic() >= self._stale_at:
-            self._found, self._stale_at = open_files(), time.monotonic() + 1
-        return self._found.get((file.device, file.inode))
+        return next(iter(self.holders(file)), None)

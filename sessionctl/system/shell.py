@@ -1,7 +1,8 @@
 """Lines for people to paste into their shell."""
 
-import os
 import shlex
+
+from sessionctl.system import native
 
 
 def powershell_quote(text: str) -> str:
@@ -10,11 +11,11 @@ def powershell_quote(text: str) -> str:
 
 
 def quote(text: str) -> str:
-    return powershell_quote(text) if os.name == "nt" else shlex.quote(text)
+    return powershell_quote(text) if native.NAME == "windows" else shlex.quote(text)
 
 
 def set_variable(name: str, value: str) -> str:
-    if os.name == "nt":
+    if native.NAME == "windows":
         persist = f"[Environment]::SetEnvironmentVariable('{name}', $env:{name}, 'User')"
         return f"$env:{name} = {quote(value)}; {persist}"
     return f"export {name}={quote(value)}"

@@ -1,12 +1,12 @@
 """Writing files so that a reader, or a kill, sees all of one or none of it."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from sessionctl.model.errors import SessionctlError
+from sessionctl.system import native
 from sessionctl.system.files import is_real_folder
 
 PARTIAL = ".sessionctl-partial"
@@ -18,28 +18,24 @@ def create_private(path: str) -> BinaryIO:
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
+def unlink(path: str) -> None:
+    """Remove a file, even a read-only one, or a link, but never what the link leads to."""
+    native.unlink(path)
+
+
 def discard(path: str) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(path)
+        unlink(path)
 
 
 def flush_to_disk(file: BinaryIO) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    native.sync_file(file.fileno())
 
 
 def sync_folder(path: str) -> None:
-    """Make the names in a folder last. Windows and some network volumes cannot, nor need to."""
-    if os.name == "nt":
-        return
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)
+    """Make the names in a folder last."""
+    native.sync_folder(path)
 
 
 @contextmanager
@@ -52,10 +48,10 @@ def replacing(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
             yield file
             if durable:
                 flush_to_disk(file)
-        os.replace(partial, path)
+        native.replace(partial, path)
     except BaseException as error:
         with suppress(OSError):
-            os.unlink(partial)
+            unlink(partial)
         if isinstance(error, OSError) and error.filename in (None, partial):
             error.filename = path
         raise
@@ -72,17 +68,7 @@ def save(path: str, *parts: bytes, durable: bool = False) -> None:
 
 def publish(partial: str, path: str) -> None:
     """Give a finished file its name, and raise FileExistsError rather than overwrite."""
-    try:
-        os.link(partial, path)
-    except FileExistsError:
-        raise
-    except OSError:
-        # FAT and some network volumes have no hard links.
-        if os.path.lexists(path):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path) from None
-        os.rename(partial, path)
-    else:
-        os.unlink(partial)
+    native.rename_new(partial, path)
 
 
 def make_folders(root: str, parts: list[str]) -> str:

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -16,6 +15,10 @@ from pathlib import Path
 import pytest
 
 from sessionctl.cli.main import run
+from tests.support.marks import WINDOWS
+
+#: What ends a process with no clean-up, and the status that its parent then sees.
+KILL, KILLED = ("os._exit(137)", 137) if WINDOWS else ("os.kill(os.getpid(), 9)", -9)
 
 
 @dataclass
@@ -83,8 +86,8 @@ def kills(*arguments, before):
     """Kill a run at each of its steps in turn, yielding after each, until one gets to its end."""
     for step in count(1):
         before()
-        done = spawn(*arguments, prelude=at_step(step, "os.kill(os.getpid(), signal.SIGKILL)"))
-        if done.status != -signal.SIGKILL:
+        done = spawn(*arguments, prelude=at_step(step, KILL))
+        if done.status != KILLED:
             assert done.status == 0, done.err
             assert step > 3, "the run had hardly any steps"
             return
@@ -98,7 +101,7 @@ def bystander(code, *arguments):
     line = [sys.executable, "-c", program, *map(str, arguments)]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
-            assert process.stdout.readline() == b"ready\n"
+            assert process.stdout.readline().strip() == b"ready"
             yield process
         finally:
             process.kill()
@@ -106,6 +109,19 @@ def bystander(code, *arguments):
 
 def holding_open(path):
     return bystander("held = open(sys.argv[1])", path)
+
+
+def holding_lock(path):
+    """Another process, with the lock that flock or its Windows counterpart takes."""
+    code = (
+        "from sessionctl.system.locks import locked\nheld = locked(sys.argv[1])\nheld.__enter__()"
+    )
+    return bystander(code, path)
+
+
+def interrupt(name="SIGINT"):
+    """An action for `at_step`. On Windows, os.kill would end the process instead."""
+    return f"signal.raise_signal(signal.{name})"
 
 
 def dead_pid():

@@ -1,0 +1,44 @@
+"""Whole-file locks, as flock and Rust's File::lock take them. They end with their process."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sessionctl.system import native
+
+_POLL = 0.01
+
+
+def is_locked(path: str) -> bool:
+    """Whether anyone holds a lock on it, shared or not. A missing file has none.
+
+    Where that cannot be told, it counts as locked.
+    """
+    try:
+        # NFS grants an exclusive lock only to a writer.
+        descriptor = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
+        try:
+            return not native.try_lock(descriptor)
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:
+        return True
+
+
+@contextmanager
+def locked(path: str, patience: float = 0) -> Iterator[None]:
+    """Hold the lock, making the file if need be. BlockingIOError after `patience` seconds."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        deadline = time.monotonic() + patience
+        while not native.try_lock(descriptor):
+            if time.monotonic() >= deadline:
+                raise BlockingIOError(errno.EAGAIN, "another process has locked it", path)
+            time.sleep(_POLL)
+        yield
+    finally:
+        os.close(descriptor)
