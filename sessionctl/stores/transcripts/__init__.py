@@ -1,0 +1,1 @@
+"""What was said in each agent's files. Titles, export and search share these readers."""

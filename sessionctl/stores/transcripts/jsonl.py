@@ -1,0 +1,156 @@
+"""Reading transcripts of any size. A torn or foreign line is ordinary, and is passed over."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from sessionctl.model.errors import DamagedError
+from sessionctl.model.units import parse_iso
+from sessionctl.stores.transcripts.long_text import MAX_RECORD, PIECE, abridged, opened
+from sessionctl.system import jsontext
+
+T = TypeVar("T")
+
+Record = dict[str, Any]
+OBJECT = msgspec.json.Decoder(Record)
+#: A line up to this long is held whole.
+_LONG_LINE = 4 * PIECE
+
+
+def parse(line: bytes | bytearray, decoder: "msgspec.json.Decoder[T]") -> T | None:
+    try:
+        return decoder.decode(line)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        pass
+    # A tool's binary output can leave bad UTF-8 in a line that is otherwise whole.
+    try:
+        return jsontext.decode(line.decode("utf-8-sig", "replace").encode(), decoder)
+    except DamagedError:
+        return None
+
+
+def _rest_of_line(file: IO[bytes], start: bytes) -> Iterator[bytes]:
+    yield (piece := start)
+    while not piece.endswith(b"\n") and (piece := file.readline(PIECE)):
+        yield piece
+
+
+def read_line(file: IO[bytes], path: str, offset: int) -> tuple[bytes | bytearray, int]:
+    """The next line, abridged if it is long, and its length in the file."""
+    line = file.readline(_LONG_LINE)
+    if len(line) < _LONG_LINE:
+        return line, len(line)
+    return abridged(_rest_of_line(file, line), path, offset)
+
+
+def _lines(path: str) -> Iterator[tuple[int, bytes | bytearray]]:
+    try:
+        with opened(path) as file:
+            offset = 0
+            while (read := read_line(file, path, offset))[1]:
+                yield offset, read[0]
+                offset += read[1]
+    except DamagedError as error:
+        raise DamagedError(f"{path}: {error}") from None
+
+
+def records(path: str, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
+    """(byte offset, record) for each line that decodes."""
+    for offset, line in _lines(path):
+        if (record := parse(line, decoder)) is not None:
+            yield offset, record
+
+
+def is_intact(path: str) -> bool:
+    return all(line.isspace() or parse(line, OBJECT) is not None for _, line in _lines(path))
+
+
+def document(path: str) -> Any:
+    """A file that is one JSON value."""
+    with opened(path) as file:
+        text, _ = abridged(iter(partial(file.read, PIECE), b""), path, 0)
+    return jsontext.decode(text.removeprefix(b"\xef\xbb\xbf"), jsontext.ANY)
+
+
+def _blocks(path: str) -> Iterator[bytes]:
+    """Whole lines, many at a time. The offsets in their marks mean nothing."""
+    with opened(path) as file:
+        while block := file.read(PIECE):
+            start = block.rfind(b"\n") + 1
+            rest = file.readline(_LONG_LINE)
+            if len(rest) < _LONG_LINE:
+                yield block + rest
+            else:
+                yield block[:start] + abridged(_rest_of_line(file, block[start:] + rest), "", 0)[0]
+
+
+def _last(data: bytes, marker: bytes) -> Iterator[Record]:
+    start = len(data)
+    while (hit := data.rfind(marker, 0, start)) >= 0:
+        start = data.rfind(b"\n", 0, hit) + 1
+        if record := parse(data[start : data.find(b"\n", hit) + 1 or None], OBJECT):
+            yield record
+
+
+class Skimmed:
+    """A transcript of which only the lines that hold a marker are parsed."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._head = next(_blocks(path), b"")
+        self._whole = len(self._head) < PIECE
+
+    def blocks(self) -> Iterator[bytes]:
+        yield self._head
+        if not self._whole:
+            yield from islice(_blocks(self.path), 1, None)
+
+    def header(self) -> Record:
+        return parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
+
+    def having(self, *markers: bytes) -> Iterator[Record]:
+        """In order. The file is read only as far as the caller goes."""
+        for block in self.blocks():
+            hits = [block.find(marker) for marker in markers]
+            while (hit := min((hit for hit in hits if hit >= 0), default=-1)) >= 0:
+                end = block.find(b"\n", hit) + 1 or len(block)
+                if record := parse(block[block.rfind(b"\n", 0, hit) + 1 : end], OBJECT):
+                    yield record
+                pairs = zip(markers, hits, strict=True)
+                hits = [block.find(marker, end) if 0 <= at < end else at for marker, at in pairs]
+
+    def first_text(self, key: str) -> str | None:
+        values = (jsontext.text_or_none(r.get(key)) for r in self.having(f'"{key}"'.encode()))
+        return next(filter(None, values), None)
+
+    def _tails(self) -> Iterator[bytes]:
+        """Ever more of the end, for the last lines may be long or undated."""
+        if self._whole:
+            yield self._head
+        elif self.path.endswith(".zst"):
+            before = last = b""
+            for block in self.blocks():
+                before, last = last, block
+            yield before + last
+        else:
+            with open(self.path, "rb") as file:
+                end, size = file.seek(0, os.SEEK_END), PIECE // 4
+                while size < min(4 * end, MAX_RECORD // 8):
+                    file.seek(max(end - size, 0))
+                    yield file.read(size)
+                    size *= 4
+
+    def newest(self, *keys: str) -> float | None:
+        """The latest time at `keys` among the last few records that have one."""
+        marker = f'"{keys[-1]}"'.encode()
+
+        def newest_in(data: bytes) -> float | None:
+            times = (parse_iso(jsontext.dig(record, *keys)) for record in _last(data, marker))
+            return max(islice(filter(None, times), 3), default=None)
+
+        in_tail = next(filter(None, map(newest_in, self._tails())), None)
+        return in_tail or max(filter(None, map(newest_in, self.blocks())), default=None)

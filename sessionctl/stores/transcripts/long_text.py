@@ -1,0 +1,125 @@
+"""Texts too long to hold. One emoji makes Python store 50 MB of text in 200 MB.
+
+The middle of a long JSON string stays in its file, and a mark stands for it. Readers work on
+the abridged text, and `unabridged` puts the middle back, piece by piece, as the last step.
+"""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from msgspec.structs import replace
+
+from sessionctl.model import Entry
+from sessionctl.model.errors import DamagedError
+from sessionctl.system import jsontext
+
+#: The kind of an entry whose text goes on from that of the entry before it.
+CONTINUED = "continued"
+PIECE = 1 << 18
+#: The most that one record may hold, not counting the middles of its long strings.
+MAX_RECORD = 256 << 20
+
+_SECRET = os.urandom(16).hex()  # so that no transcript can forge a mark
+# The line break is escaped again where a reader has turned the value back into JSON.
+_MARK = re.compile(rf"{_SECRET}(\n|\\n)([0-9]+),([0-9]+),([0-9a-f]+);")
+_UNFINISHED = re.compile(
+    rb"(?:\\u[dD][89abAB]..)?(?:\\(?:u.{0,3})?)?\Z|[\xc0-\xff][\x80-\xbf]{0,3}\Z", re.S
+)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[IO[bytes]]:
+    """A transcript's bytes, whether or not it is compressed."""
+    with open(path, "rb", buffering=1 << 16) as file:
+        if not path.endswith(".zst"):
+            yield file
+            return
+        import zstandard
+
+        try:
+            stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            yield io.BufferedReader(stream, PIECE)
+        except zstandard.ZstdError as error:
+            raise DamagedError(str(error)) from None
+
+
+def _aligned(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, never cut within a character or an escape."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        unfinished = _UNFINISHED.search(data.replace(b"\\\\", b"__"), max(len(data) - 12, 0))
+        cut = unfinished.start() if unfinished else len(data)
+        yield data[:cut]
+        rest = data[cut:]
+    yield rest
+
+
+def abridged(chunks: Iterable[bytes], path: str, offset: int) -> tuple[bytearray, int]:
+    """The JSON text that starts at `offset`, and how long it is in the file."""
+    kept, position, in_string = bytearray(), offset, False
+    inner: list[int] = []  # where each of the latest pieces that lie within one string starts
+    last = b""
+    for piece in _aligned(chunks):
+        plain = piece.replace(b"\\\\", b"") if b'"' in piece else b""
+        quotes = plain.count(b'"') - plain.count(b'\\"')
+        if in_string and not quotes and piece:
+            if inner:
+                last = piece
+            else:
+                kept += piece
+            inner.append(position)
+        else:
+            if len(inner) > 2:
+                place = f"{inner[1]},{inner[-1]},{os.fsencode(path).hex()}"
+                kept += f"{_SECRET}\\n{place};".encode()
+            kept += last + piece
+            inner, last, in_string = [], b"", in_string != bool(quotes % 2)
+        position += len(piece)
+        if len(kept) > MAX_RECORD:
+            raise DamagedError(f"a record is longer than the limit of {MAX_RECORD:,} bytes")
+    return kept, position - offset
+
+
+def _span(path: str, start: int, end: int) -> Iterator[bytes]:
+    with opened(path) as file:
+        position = file.seek(start) if file.seekable() else 0
+        while position < end:
+            chunk = file.read(min(PIECE, (start if position < start else end) - position))
+            if not chunk:
+                raise DamagedError(f"{path} was cut short while it was being read")
+            if position >= start:
+                yield chunk
+            position += len(chunk)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    position = 0
+    for mark in _MARK.finditer(text):
+        yield text[position : mark.start()]
+        position = mark.end()
+        path = os.fsdecode(bytes.fromhex(mark[4]))
+        for piece in _aligned(_span(path, int(mark[2]), int(mark[3]))):
+            escaped = piece.decode(errors="replace")
+            quoted = f'"{escaped}"'.encode()
+            yield jsontext.decode(quoted, jsontext.ANY) if mark[1] == "\n" else escaped
+    yield text[position:]
+
+
+def in_pieces(entry: Entry, pieces: Iterator[str]) -> Iterator[Entry]:
+    """The entry with another text, of any length."""
+    yield replace(entry, text=next(pieces, ""))
+    for piece in filter(None, pieces):
+        yield Entry(entry.role, CONTINUED, piece)
+
+
+def unabridged(entries: Iterable[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        if len(entry.text) > PIECE and _SECRET in entry.text:
+            yield from in_pieces(entry, _pieces(entry.text))
+        else:
+            yield entry
