@@ -4,7 +4,7 @@
 """
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from sessionctl.system.interface import OperatingSystem
@@ -17,3 +17,10 @@ else:
     from sessionctl.system import linux as _running
 
 native: "OperatingSystem" = _running
+
+T = TypeVar("T")
+
+
+def by_os(*, linux: T, macos: T, windows: T) -> T:
+    """For a fact about another program, such as where it keeps a file."""
+    return {"linux": linux, "macos": macos, "windows": windows}[native.NAME]

@@ -3,7 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -51,6 +52,8 @@ def is_link(path: str) -> bool:
 
 
 def _list(path: str, relative: str) -> Listing:
+    if native.is_placeholder(native.lstat(path)):
+        raise OSError(errno.ENODATA, _IN_THE_CLOUD, path)
     own, entries = native.list_folder(path)
     listing = Listing(path, relative, own.st_mtime, [], [], [])
     for entry in entries:
@@ -121,6 +124,20 @@ def digest_of(path: str) -> str:
 def is_within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or below it, going by the names alone."""
     return native.is_within(path, folder)
+
+
+def lies_in(path: str, places: Iterable[str]) -> bool:
+    """Whether it is one of these files, or below one of these folders, under whatever name."""
+    from pathlib import Path
+
+    def identities(paths: Iterable[str | Path]) -> Iterator[tuple[int, int]]:
+        for each in paths:
+            with suppress(OSError):
+                status = os.stat(each)
+                yield status.st_dev, status.st_ino
+
+    real = Path(os.path.realpath(path))
+    return not set(identities([real, *real.parents])).isdisjoint(identities(places))
 
 
 def volume_of(path: str) -> tuple[int, int, int]:

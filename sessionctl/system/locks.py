@@ -4,11 +4,12 @@ import errno
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from sessionctl.system import native
 
 _POLL = 0.01
+_held: set[int] = set()
 
 
 def is_locked(path: str) -> bool:
@@ -30,9 +31,9 @@ def is_locked(path: str) -> bool:
 
 
 @contextmanager
-def locked(path: str, patience: float = 0) -> Iterator[None]:
-    """Hold the lock, making the file if need be. BlockingIOError after `patience` seconds."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+def _holding(path: str, flags: int, patience: float) -> Iterator[None]:
+    descriptor = os.open(path, flags, 0o600)
+    _held.add(descriptor)
     try:
         deadline = time.monotonic() + patience
         while not native.try_lock(descriptor):
@@ -41,4 +42,21 @@ def locked(path: str, patience: float = 0) -> Iterator[None]:
             time.sleep(_POLL)
         yield
     finally:
+        _held.remove(descriptor)
         os.close(descriptor)
+
+
+def locked(path: str, patience: float = 0) -> AbstractContextManager[None]:
+    """Hold the lock, making the file if need be. BlockingIOError after `patience` seconds."""
+    return _holding(path, os.O_RDWR | os.O_CREAT, patience)
+
+
+def locked_folder(path: str) -> AbstractContextManager[None]:
+    """BlockingIOError if it is taken, and another OSError where folders cannot be locked."""
+    return _holding(path, os.O_RDONLY, 0)
+
+
+def disown() -> None:
+    """For a forked helper, which must not keep a lock alive after its parent was killed."""
+    while _held:
+        os.close(_held.pop())

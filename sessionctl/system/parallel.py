@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from sessionctl.system import locks
+
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
@@ -21,6 +23,7 @@ def _serve(
 ) -> None:
     # With no reading end left here, a killed parent ends us too instead of leaving us blocked.
     reader.close()
+    locks.disown()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Whatever goes wrong happens again, and is reported, when the parent redoes this share.
     with suppress(Exception):

@@ -21,6 +21,26 @@ def set_variable(name: str, value: str) -> str:
     return f"export {name}={quote(value)}"
 
 
+def make_folder(path: str) -> str:
+    if native.NAME == "windows":
+        return f"$null = [IO.Directory]::CreateDirectory({quote(path)})"
+    return f"mkdir -p {operand(path)}"
+
+
+def move(source: str, target: str) -> str:
+    """Never overwrites."""
+    if native.NAME == "windows":
+        return f"Move-Item -LiteralPath {quote(source)} -Destination {quote(target)}"
+    return f"mv -n -- {quote(source)} {quote(target)}"
+
+
+def in_turn(first: str, *others: str) -> str:
+    """One line that stops at the first command to fail."""
+    if native.NAME == "windows":  # Windows PowerShell 5 has no &&
+        return f"{first}; if ($?) {{ {in_turn(*others)} }}" if others else first
+    return " && ".join((first, *others))
+
+
 def operand(text: str) -> str:
     """A quoted argument that no option parser takes for an option."""
     return ("-- " if text.startswith("-") else "") + quote(text)
