@@ -4,12 +4,16 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import dropwhile
+
+from msgspec import Struct
 
 from sessionctl.model import File
 from sessionctl.system import native
 
 # A process's start time and a time it wrote down come from clocks that can drift apart.
 _CLOCK_SLACK = 60
+_INTERPRETERS = ("node", "nodejs", "bun")
 
 
 def is_running(pid: object, since: float | None = None) -> bool:
@@ -36,6 +40,44 @@ def name_of(pid: int) -> str | None:
     with suppress(psutil.Error):
         return psutil.Process(pid).name() if pid > 0 else None
     return None
+
+
+class Running(Struct, frozen=True):
+    pid: int
+    started: float
+    cwd: str | None  # None where we may not look
+    arguments: list[str]  # those after the program or its script
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0].lower()
+
+
+def _arguments_of(line: list[str], program: str, package: str | None) -> list[str] | None:
+    """None unless this command line runs that program."""
+    if line and _stem(line[0]) in _INTERPRETERS:
+        line = list(dropwhile(lambda word: word.startswith("-"), line[1:]))
+    if not line:
+        return None
+    packaged = package and f"/node_modules/{package}/" in line[0].replace(os.sep, "/")
+    return line[1:] if packaged or _stem(line[0]) == program else None
+
+
+def running(program: str, package: str | None = None) -> list[Running]:
+    """The processes of a program, run directly or by Node or Bun.
+
+    npm's shims on Windows name a script in the `package` instead of the program.
+    """
+    import psutil
+
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            arguments = _arguments_of(process.cmdline(), program, package)
+            if arguments is not None:
+                cwd = process.as_dict(["cwd"])["cwd"] or None
+                found.append(Running(process.pid, process.create_time(), cwd, arguments))
+    return found
 
 
 def open_files() -> dict[tuple[int, int], int]:
