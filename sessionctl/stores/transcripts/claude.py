@@ -1,17 +1,18 @@
 """Claude Code's transcripts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from sessionctl.model import Entry
-from sessionctl.stores.transcripts import content, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import content, jsonl, remnants
 from sessionctl.stores.transcripts.reader import UUID, Reader, first_prompt, is_empty, once
 from sessionctl.stores.transcripts.spills import Spills
 from sessionctl.stores.transcripts.store import Facts
-from sessionctl.system.jsontext import dig, headline
+from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
 
 _TAGS = content.Elements(
     *("command-name", "command-message", "command-args", "bash-input", "user-memory-input"),
@@ -86,6 +87,17 @@ def _given_title(file: jsonl.Skimmed) -> str | None:
     return own[-1] if own else None
 
 
+def _logged_prompt(line: jsonl.Record) -> remnants.Prompt:
+    pasted = line.get("pastedContents")
+    pastes = (dig(p, "content") for p in pasted.values()) if isinstance(pasted, dict) else ()
+    return remnants.Prompt(
+        text_or_none(line.get("sessionId")),
+        "\n".join(filter(None, map(text_or_none, [line.get("display"), *pastes]))),
+        (number_or_none(line.get("timestamp")) or 0) / 1000,
+        text_or_none(line.get("project")),
+    )
+
+
 class ClaudeReader(Reader):
     spills = Spills(
         rf"\A\s*<persisted-output>.{{0,2000}}?({UUID}[/\\]tool-results[/\\][\w@-]+\.\w+)",
@@ -106,6 +118,10 @@ class ClaudeReader(Reader):
     def entries(self, paths: Sequence[str]) -> Iterator[Entry]:
         lines = (line for path in paths for _, line in jsonl.records(path, _LINE))
         return once((line.uuid, _entries(line)) for line in lines)
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        prompts = (_logged_prompt(line) for _, line in jsonl.records(path, jsonl.OBJECT))
+        return remnants.from_prompts("claude", path, prompts, known)
 
 
 READER = ClaudeReader()

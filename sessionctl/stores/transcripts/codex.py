@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from math import inf
 
 from msgspec import Struct
 
 from sessionctl.model import Entry, Session
-from sessionctl.stores.transcripts import codex_records, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import codex_records, jsonl, remnants
 from sessionctl.stores.transcripts.codex_records import ROLLBACK
 from sessionctl.stores.transcripts.reader import (
     UUID,
@@ -129,6 +130,16 @@ class CodexReader(Reader):
             for helper in [other for other in others.values() if other.helper_of == parent]:
                 family.append(others.pop(helper.key).key)
                 yield from of_subagent(helper.id, self.entries(transcripts(helper)))
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        prompts = (
+            remnants.Prompt(
+                text_or_none(line.get("session_id")), text, number_or_none(line.get("ts"))
+            )
+            for _, line in jsonl.records(path, jsonl.OBJECT)
+            if (text := text_or_none(line.get("text")))
+        )
+        return remnants.from_prompts("codex", path, prompts, known)
 
 
 READER = CodexReader()

@@ -1,7 +1,7 @@
 """Gemini CLI's transcripts."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from sessionctl.model import Entry, Session
 from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.model.units import parse_iso
-from sessionctl.stores.transcripts import content, gemini_log, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import content, gemini_log, jsonl, remnants
 from sessionctl.stores.transcripts.content import listed
 from sessionctl.stores.transcripts.reader import UUID, Needed, Reader, first_prompt, is_empty
 from sessionctl.stores.transcripts.spills import Spills
@@ -110,6 +111,22 @@ class GeminiReader(Reader):
                         yield message
 
         return entries_of(messages())
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        folder, name = os.path.split(path)
+        project = project_of(folder)
+        if name == "logs.json":
+            prompts = remnants.logged_prompts(path, project)
+            return remnants.from_prompts("gemini", path, prompts, known)
+        from urllib.parse import unquote
+
+        saved = jsonl.document(path)
+        messages = (
+            {"type": "user" if dig(m, "role") == "user" else "gemini", "content": dig(m, "parts")}
+            for m in listed(dig(saved, "history") or saved)  # older ones are a bare list
+        )
+        tag = unquote(name.removeprefix("checkpoint-").removesuffix(".json"))
+        return [remnants.saved_chat("gemini", path, tag, project, entries_of(messages))]
 
 
 READER = GeminiReader()

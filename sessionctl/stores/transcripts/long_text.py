@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from sessionctl.model import Entry
@@ -97,16 +98,28 @@ def _span(path: str, start: int, end: int) -> Iterator[bytes]:
             position += len(chunk)
 
 
+def _unescaped(piece: bytes) -> str:
+    text: str = jsontext.decode(b'"%s"' % piece.decode(errors="replace").encode(), jsontext.ANY)
+    return text
+
+
+def pieces_of(string: Raw) -> Iterator[str]:
+    """The text of a JSON string that is already in memory."""
+    inner = memoryview(string)[1:-1]
+    chunks = (bytes(inner[start : start + PIECE]) for start in range(0, len(inner), PIECE))
+    return map(_unescaped, _aligned(chunks))
+
+
 def _pieces(text: str) -> Iterator[str]:
     position = 0
     for mark in _MARK.finditer(text):
         yield text[position : mark.start()]
         position = mark.end()
         path = os.fsdecode(bytes.fromhex(mark[4]))
-        for piece in _aligned(_span(path, int(mark[2]), int(mark[3]))):
-            escaped = piece.decode(errors="replace")
-            quoted = f'"{escaped}"'.encode()
-            yield jsontext.decode(quoted, jsontext.ANY) if mark[1] == "\n" else escaped
+        pieces = _aligned(_span(path, int(mark[2]), int(mark[3])))
+        yield from (
+            _unescaped(p) if mark[1] == "\n" else p.decode(errors="replace") for p in pieces
+        )
     yield text[position:]
 
 

@@ -1,9 +1,10 @@
 """Qwen Code's transcripts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from sessionctl.model import Entry
-from sessionctl.stores.transcripts import content, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import content, jsonl, remnants
 from sessionctl.stores.transcripts.reader import Reader, first_prompt, is_empty, once
 from sessionctl.stores.transcripts.spills import Spills
 from sessionctl.stores.transcripts.store import Facts
@@ -70,6 +71,9 @@ class QwenReader(Reader):
     def entries(self, paths: Sequence[str]) -> Iterator[Entry]:
         records = (record for path in paths for _, record in jsonl.records(path, jsonl.OBJECT))
         return once(_without_echoes(records))
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        return remnants.from_prompts("qwen", path, remnants.logged_prompts(path, None), known)
 
 
 READER = QwenReader()

@@ -2,13 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from sessionctl.model import Entry, Root, Session
+from sessionctl.stores.searchable import Remnant
 from sessionctl.stores.transcripts import jsonl
 from sessionctl.stores.transcripts.long_text import unabridged
 from sessionctl.stores.transcripts.spills import Spills
@@ -80,6 +81,14 @@ class Reader(ABC):
             name, extension = os.path.splitext(os.path.basename(file.path))
             if file.kind == "subagent" and extension in (".jsonl", ".json") and "." not in name:
                 yield from of_subagent(name.removeprefix("agent-"), self.entries([file.path]))
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        """Of one file that fits a glob in `TranscriptStore`'s table."""
+        return ()
+
+    def dialogue(self, session: Session) -> Iterator[Entry]:
+        own = self.entries(transcripts(session))
+        return unabridged(chain(own, self.subagents(session, lambda: ())))
 
     def spill_roots(self, roots: Sequence[Root]) -> Sequence[str]:
         return [root.path for root in roots]

@@ -9,6 +9,13 @@ from msgspec import Struct
 
 from sessionctl.model import Entry, Session
 from sessionctl.stores.transcripts.long_text import PIECE, in_pieces
+from sessionctl.system import native
+from sessionctl.system.files import is_link
+
+
+def _lies_in(root: str, path: str) -> bool:
+    """Another user could plant a file in a shared temp folder."""
+    return os.path.realpath(path).startswith(os.path.join(root, "")) and native.is_mine(path)
 
 
 class Spills(Struct, frozen=True):
@@ -30,7 +37,7 @@ class Spills(Struct, frozen=True):
                 return file.path
         for root in map(os.path.realpath, roots):  # a fork uses its parent's
             for path in glob.iglob(os.path.join(glob.escape(root), self.folder, end)):
-                if os.path.isfile(path) and os.path.realpath(path) == os.path.normpath(path):
+                if os.path.isfile(path) and not is_link(path) and _lies_in(root, path):
                     return path
         return None
 

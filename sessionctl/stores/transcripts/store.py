@@ -1,15 +1,27 @@
 """The part of an agent's store that reads transcripts. A reader is imported only when needed."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Container, Iterator, Sequence
 from importlib import import_module
+from itertools import product
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sessionctl.model import Entry, Root, Session
+from sessionctl.model import Entry, Problem, Root, Session
+from sessionctl.model.errors import attempt
 
 if TYPE_CHECKING:
+    from sessionctl.stores.searchable import Remnant
     from sessionctl.stores.transcripts.reader import Reader
+
+#: Globs, below a root, for prompt histories and saved chats.
+_REMNANTS = {
+    "claude": ["history.jsonl"],
+    "codex": ["history.jsonl"],
+    "gemini": ["tmp/*/logs.json", "tmp/*/checkpoint-*.json"],
+    "qwen": ["tmp/*/logs.json"],
+}
 
 
 class Facts(Struct, frozen=True, array_like=True, tag=True, gc=False):
@@ -43,3 +55,18 @@ class TranscriptStore:
         self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
     ) -> Iterator[Entry]:
         return self._reader.conversation(session, self.roots, needed, subagents=subagents)
+
+    def dialogue(self, session: Session) -> Iterator[Entry]:
+        return self._reader.dialogue(session)
+
+    def remnants(self, known: Container[str]) -> "Iterator[Remnant | Problem]":
+        import glob
+
+        def read(path: str) -> "list[Remnant]":
+            return list(self._reader.remnants(path, known))
+
+        for root, pattern in product(self.roots, _REMNANTS.get(self.name, ())):
+            paths = glob.glob(os.path.join(glob.escape(root.path), *pattern.split("/")))
+            for path in filter(os.path.isfile, paths):
+                found = attempt(read, path)
+                yield from [found] if isinstance(found, Problem) else found
