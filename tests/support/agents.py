@@ -127,7 +127,11 @@ class Agents:
         call = {"id": "c", "name": "shell", "args": {"command": "make"}}
         records = [
             {"sessionId": name, "lastUpdated": stamp(age + 100)},
-            {"id": "0", "type": "user", "content": [{"text": "<session_context>BOOKKEEPING"}]},
+            {
+                "id": "0",
+                "type": "user",
+                "content": [{"text": "<session_context>BOOKKEEPING</session_context>"}],
+            },
             {"id": "1", "type": "user", "content": [{"text": prompt}]},
             {"id": "2", "type": "gemini", "content": "", "toolCalls": [call]},
             {

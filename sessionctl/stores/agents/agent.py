@@ -1,30 +1,20 @@
 """What sets one agent apart from the others: where its files lie, and what they say."""
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from msgspec import Struct
 
 from sessionctl.model import Retention, Root, Session
 from sessionctl.stores import locating
+from sessionctl.stores.agents import settings
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import Layout, Rule
 from sessionctl.stores.agents.markers import Live
 from sessionctl.stores.agents.mentions import Naming
-
-
-class Facts(Struct, frozen=True, array_like=True, tag=True, gc=False):
-    """What a transcript says of itself."""
-
-    title: str | None = None
-    project: str | None = None
-    newest: float | None = None
-    id: str | None = None  # where the file's name does not give it
-    needs: tuple[str, ...] = ()
-    helper_of: str | None = None
-    empty: bool = False  # known to hold no typed prompt
+from sessionctl.stores.transcripts.store import Facts, TranscriptStore
 
 
 class PinsAndTitles(Struct, frozen=True):
@@ -34,10 +24,9 @@ class PinsAndTitles(Struct, frozen=True):
     titles: dict[str, str] = {}
 
 
-class Agent(ABC):
+class Agent(TranscriptStore):
     """One home of an agent: the given folder, or else the one that the environment chooses."""
 
-    name: str
     title: str
     #: The first of them moves the home.
     variables: Sequence[str]
@@ -58,7 +47,11 @@ class Agent(ABC):
     def __init__(self, home: str | None = None) -> None:
         self.given_home = home and os.path.abspath(os.path.expanduser(home))
         #: The variables that apply to this home. Read these, and never os.environ.
-        self.environment = self.pointing_at(self.given_home) if self.given_home else os.environ
+        self.environment = (
+            self.pointing_at(self.given_home)
+            if self.given_home
+            else {name: os.environ[name] for name in self.variables if name in os.environ}
+        )
         self.roots = self.locate()
         self.home = self.roots[0].path
         self.layout = Layout(self.rules, self.scanned, self.linkable)
@@ -81,8 +74,9 @@ class Agent(ABC):
         """The home comes first."""
         return (self.home_root(),)
 
-    @abstractmethod
-    def read_facts(self, path: str) -> Facts: ...
+    @cached_property
+    def user_settings(self) -> settings.Settings:
+        return settings.read(self.home, "settings.json")
 
     def read_owner(self, path: str) -> str | None:
         """The session of a sub-agent's transcript whose path names none."""
@@ -98,6 +92,10 @@ class Agent(ABC):
     def marks(self, found: Found) -> PinsAndTitles:
         """Raises OSError or DamagedError when pins exist but cannot be read."""
         return PinsAndTitles()
+
+    def survivors(self, session: Session) -> Mapping[str, str]:
+        """As `text_survives_in`, for one session."""
+        return self.text_survives_in
 
     def sweep(self, kind: str, project: str | None) -> Retention | None:
         """How the agent deletes such files by itself. None if no setting could make it."""

@@ -1,38 +1,33 @@
 """Gemini CLI."""
 
+import glob
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf
 
-from sessionctl.model import DAY, HOUR, Entry, Retention, Root, Session
-from sessionctl.model.errors import SessionctlError
-from sessionctl.model.units import parse_iso
-from sessionctl.stores.agents import dialogue, gemini_log, jsonl
-from sessionctl.stores.agents.agent import Facts
-from sessionctl.stores.agents.base import AgentStore, settings, transcripts
+from sessionctl.model import UNRECOGNISED, Retention, Root, Session
+from sessionctl.stores.agents import (
+    gemini_projects,
+    gemini_sweep,
+    moving,
+    settings,
+)
+from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.locating import first_root, home, variable
-from sessionctl.system.jsontext import dig, headline, text_or_none
+from sessionctl.stores.locating import home
+from sessionctl.stores.transcripts.store import Facts
 
-_UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "m": 30 * DAY}
-
-
-def _project(path: str) -> str | None:
-    marker = os.path.join(os.path.dirname(os.path.dirname(path)), ".project_root")
-    with suppress(OSError), open(marker, encoding="utf-8", errors="replace") as file:
-        return file.read(4096).strip() or None
-    return None
+_RETENTION = ("general", "sessionRetention")
 
 
 class GeminiStore(AgentStore):
     name = "gemini"
     title = "Gemini CLI"
-    variables = ("GEMINI_CLI_HOME",)
+    variables = ("GEMINI_CLI_HOME", "GEMINI_CLI_SYSTEM_SETTINGS_PATH")
     default_home = (".gemini",)
+    likely_homes = (".gemini*/.gemini",)
     resume = ("gemini", "--resume")
     scanned = "tmp"
     linkable = r"tmp(?:/[^/]+(?:/chats)?)?"
@@ -42,7 +37,7 @@ class GeminiStore(AgentStore):
         Rule("spill", rf"tmp/[^/]+/tool-outputs/session-{ID}{BELOW}"),
         Rule("sidecar", rf"tmp/[^/]+/{ID}(?:/(?:plans|tasks|tracker){BELOW})"),
         Rule("sidecar", r"tmp/[^/]+/logs", rf"session-{ID}\.jsonl"),
-        Rule("unrecognised", rf"tmp/[^/]+/{ID}"),
+        Rule(UNRECOGNISED, rf"tmp/[^/]+/{ID}"),
         Rule("checkpoint", r"tmp/[^/]+", r"checkpoint-.*\.json"),
         Rule("checkpoint", rf"(?:history|tmp/[^/]+/checkpoints){BELOW}"),
         Rule("memory", rf"tmp/[^/]+/memory{BELOW}"),
@@ -52,66 +47,88 @@ class GeminiStore(AgentStore):
     )
     naming = Naming((b"tool-outputs",), rf"tool-outputs/session-{UUID}/[\w@-]+")
 
+    def __init__(self, home: str | None = None) -> None:
+        # People think of the variable's value as the home, though the files are one folder down.
+        inner = home and os.path.join(os.path.expanduser(home), ".gemini")
+        super().__init__(inner if inner and os.path.isdir(inner) else home)
+        self._projects: dict[str, str | None] = {}
+
+    def pointing_at(self, home: str) -> Mapping[str, str]:
+        return {"GEMINI_CLI_HOME": os.path.dirname(home)}
+
     def locate(self) -> Sequence[Root]:
-        def root(name: str, *parts: str) -> Root:
-            places = variable("GEMINI_CLI_HOME", *parts), ("default", home(*parts))
-            return first_root(self.name, name, *places)
+        variable = self.environment.get("GEMINI_CLI_HOME")
+        source = "homes" if self.given_home else "GEMINI_CLI_HOME" if variable else "default"
+        above = os.path.abspath(variable or home())
+        main = Root(self.name, "home", self.given_home or os.path.join(above, ".gemini"), source)
+        sandbox = Root(self.name, "sandbox", os.path.join(above, ".cache", ".gemini"), source)
+        has_sandbox = os.path.basename(main.path) == ".gemini" and os.path.isdir(sandbox.path)
+        return (main, sandbox) if has_sandbox else (main,)
 
-        sandbox = root("sandbox", ".cache", ".gemini")
-        return (root("home", ".gemini"), *([sandbox] if os.path.isdir(sandbox.path) else []))
+    def project_of(self, transcript: str, facts: Facts) -> str | None:
+        folder = transcript.rsplit(os.sep, 2)[0]
+        if folder not in self._projects:
+            self._projects[folder] = gemini_projects.owner(folder)
+        return self._projects[folder]
 
-    def read_facts(self, path: str) -> Facts:
-        if path.endswith(".json"):
-            header = gemini_log.document(path)
-            summary, messages, updated = header.get("summary"), gemini_log.replay(path), None
-        else:
-            ends = jsonl.Ends(path)
-            header = ends.header()
-            summaries = (dig(record, "$set", "summary") for record in ends.last(b'"summary"'))
-            summary = next(filter(None, summaries), header.get("summary"))
-            messages = (
-                m
-                for r in ends.first(b'"user"')
-                for m in gemini_log.pieces(r)
-                if isinstance(m, dict)
+    def survivors(self, session: Session) -> Mapping[str, str]:
+        slug = session.project and glob.escape(gemini_projects.slug_of(session.project, self.home))
+        return {
+            f"tmp/{slug or '*'}/logs.json": "prompt history",
+            f"tmp/{slug or '*'}/checkpoint-*.json": "a saved chat",
+        }
+
+    def _limits(self, project: str | None) -> gemini_sweep.Limits:
+        """A project's settings count only while it is trusted, so take the stricter case."""
+        defaults, overrides = settings.machine_layers("GEMINI_CLI", "gemini-cli", "GeminiCli")
+        both = [
+            gemini_sweep.limits(
+                settings.merged([defaults, self.user_settings, own, overrides], *_RETENTION)
             )
-            updated = ends.newest("$set", "lastUpdated") or ends.newest("timestamp")
-        return Facts(
-            headline(summary) or dialogue.first_prompt(gemini_log.entries(messages)),
-            _project(path),
-            updated or parse_iso(header.get("lastUpdated")),
-            text_or_none(header.get("sessionId")),
-        )
+            for own in ({}, settings.of_project(project, ".gemini", "settings.json"))
+        ]
+        return gemini_sweep.Limits(min(one.age for one in both), min(one.count for one in both))
 
-    def conversation(
-        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
-    ) -> Iterator[Entry]:
-        if session.problem:
-            raise SessionctlError(str(session.problem))
+    def sweep(self, kind: str, project: str | None) -> Retention:
+        limits = self._limits(project)
+        return Retention(self.title, limits.age, by_mtime=False, by_count=limits.count < inf)
 
-        def messages() -> Iterator[jsonl.Record]:
-            seen = set[str]()  # a session carried into a new file repeats its messages
-            for path in transcripts(session):
-                for message in gemini_log.replay(path):
-                    if (message_id := str(message.get("id", len(seen)))) not in seen:
-                        seen.add(message_id)
-                        yield message
+    def expiring(self, sessions: Sequence[Session], now: float) -> Mapping[str, float]:
+        by_project, due = defaultdict(list), {}
+        for session in sorted(sessions, key=lambda session: -session.last_activity):
+            by_project[session.project].append(session)
+        for project, newest_first in by_project.items():
+            if (limits := self._limits(project)) == gemini_sweep.Limits():
+                continue
+            for rank, session in enumerate(newest_first, 1):
+                # A file without a header is known by its name, and goes whatever its age.
+                if rank > limits.count or session.id.startswith("session-"):
+                    due[session.key] = now
+                elif limits.age < inf:
+                    due[session.key] = session.last_activity + limits.age
+        return due
 
-        return gemini_log.entries(messages())
+    def _slug(self, relative: str, project: str) -> str:
+        slug = relative.split("/")[1]
+        stays = gemini_projects.is_owned_by(os.path.join(self.home, "tmp", slug), project)
+        return slug if stays else gemini_projects.slug_of(project, self.home)
 
-    @property
-    def _settings_file(self) -> str:
-        return os.path.join(self.roots[0].path, "settings.json")
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        """Even an unmoved project may have another slug on this machine."""
+        if old == new and root != "home":
+            return relative
+        return moving.in_folder(relative, "tmp", self._slug(relative, new))
 
-    @cached_property
-    def _retention(self) -> Any:
-        return dig(settings(self._settings_file), "general", "sessionRetention")
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        if old == new or kind not in ("transcript", "subagent"):
+            return chunks
+        return moving.with_folder(chunks, "tmp", self._slug(relative, new), "tool-outputs")
 
-    def sweep(self, kind: str, project: str | None) -> Retention | None:
-        if dig(self._retention, "enabled") is False:
-            return None
-        age = re.fullmatch(r"([0-9]{1,9})([hdwm])", str(dig(self._retention, "maxAge")))
-        max_age = int(age[1]) * _UNITS[age[2]] if age else 30 * DAY
-        # With a count limit, newer sessions can push one out however long its age limit is.
-        limited = dig(self._retention, "maxCount") is not None
-        return Retention(self.title, max_age, by_mtime=False, by_count=limited)
+    def register_project(self, project: str) -> None:
+        slug = gemini_projects.slug_of(project, self.home)
+        for folder in (os.path.join(root.path, "tmp", slug) for root in self.roots):
+            if os.path.isdir(folder):
+                gemini_projects.claim(folder, project)
+        self._projects.clear()

@@ -2,10 +2,9 @@
 
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from msgspec import Struct
 from sessionctl.model import DAY, Compaction, Problem, Reason, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.state.cache import FactCache
-from sessionctl.system import jsontext
+from sessionctl.system import jsontext, native
 from sessionctl.system.processes import is_running
 
 _ELSEWHERE = Reason("live", "a process on another machine, or before a restart, may have it open")
@@ -26,20 +25,12 @@ class Live(Struct, frozen=True):
     patience: float = float("inf")
 
 
-def _read(path: str) -> str:
-    with suppress(OSError), open(path, encoding="ascii", errors="replace") as file:
-        return file.read().strip()
-    return ""
-
-
 def _runs_here(marker: dict[str, Any]) -> bool:
     pid, ticks = marker.get("pid"), str(marker.get("procStart", "")).rpartition(":")[2]
-    if not is_running(pid):
+    if not isinstance(pid, int) or not is_running(pid):
         return False
-    # The start time in clock ticks is field 22. Field 2, the name, can hold anything.
-    fields = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    if ticks.isdigit() and fields:
-        return fields[19] == ticks
+    if ticks.isdigit() and (actual := native.start_ticks(pid)) is not None:
+        return str(actual) == ticks
     started = jsontext.number_or_none(marker.get("startedAt"))
     return is_running(pid, started / 1000 if started else None)
 
@@ -49,15 +40,10 @@ def _is_foreign(marker: dict[str, Any]) -> bool:
     boot = str(marker.get("procStart", "")).rpartition(":")[0]
     domain = re.fullmatch(r"linux:([0-9a-f]*):pid:\[([0-9]+)\]", str(marker.get("pidDomain")))
     machine, namespace = domain.groups() if domain else ("", marker.get("pidNs"))
-    if sys.platform != "linux":
-        return bool(domain or namespace)
-    our_namespace = (
-        os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
-    )
     return bool(
-        (boot and boot != _read("/proc/sys/kernel/random/boot_id"))
-        or (machine and machine != _read("/etc/machine-id"))
-        or (namespace and str(namespace) != str(our_namespace))
+        (boot and boot != native.boot_id())
+        or (machine and machine != native.machine_id())
+        or (namespace and str(namespace) != str(native.pid_namespace()))
     )
 
 

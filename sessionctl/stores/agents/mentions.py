@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
@@ -14,7 +15,6 @@ from sessionctl.model import (
     Session,
 )
 from sessionctl.state.cache import FactCache
-from sessionctl.stores.agents import jsonl
 from sessionctl.system.files import CHUNK
 
 _REACH = 300  # bytes on each side of a marker
@@ -37,8 +37,10 @@ class Users(Struct, frozen=True):
 
 
 def _names_in(path: str, naming: Naming) -> Mentions:
+    from sessionctl.stores.transcripts.long_text import opened
+
     found, carried = set(), b""
-    with jsonl.opened(path) as file:
+    with opened(path) as file:
         while chunk := file.read(CHUNK):
             data = carried + chunk
             for marker in naming.markers:
@@ -62,7 +64,7 @@ def users_of(
         return Users({}, set())
     texts = [(s.id, f) for s in sessions for f in s.files if f.kind in ("transcript", "subagent")]
     files = [file for _, file in texts]
-    read = cache.read("mentions", files, lambda path: _names_in(path, naming), Mentions, progress)
+    read = cache.read("mentions", files, partial(_names_in, naming=naming), Mentions, progress)
     by_name, unknown = defaultdict(set), set()
     for (session_id, _), found in zip(texts, read, strict=True):
         if isinstance(found, Problem):

@@ -1,77 +1,76 @@
 """pi."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 
-from sessionctl.model import Entry, Root, Session
-from sessionctl.stores.agents import dialogue, jsonl
-from sessionctl.stores.agents.agent import Facts
-from sessionctl.stores.agents.base import AgentStore, settings, transcripts
+from sessionctl.model import Root
+from sessionctl.stores import junk
+from sessionctl.stores.agents import moving, settings
+from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, Rule
-from sessionctl.stores.locating import first_root, home, variable
-from sessionctl.system.jsontext import dig, headline, text_or_none
+from sessionctl.stores.locating import first_root
+from sessionctl.system.jsontext import text_or_none
 
-_NAME = r"[0-9]{4}-[0-9T.Z-]+_(?P<id>[\w.-]+)\.jsonl"
+_STEM = r"[0-9]{4}-[0-9T.Z-]+_(?P<id>[\w.-]+)"
 
 
-def _entries(record: jsonl.Record) -> Iterator[Entry]:
-    time, message = record.get("timestamp"), record.get("message")
-    if record.get("type") in ("compaction", "branch_summary"):
-        yield from dialogue.said("summary", record.get("summary"), time, "summary")
-    match dig(message, "role") if record.get("type") == "message" else None:
-        case "user" | "assistant" as role:
-            yield from dialogue.from_blocks(role, dig(message, "content"), time)
-        case "toolResult":
-            yield dialogue.returned(dig(message, "toolName"), dig(message, "content"), time)
-        case "bashExecution":
-            yield dialogue.called("bash", dig(message, "command"), time)
-            yield dialogue.returned("bash", dig(message, "output"), time)
+def _subagent_rules(root: str, above: str) -> tuple[Rule, ...]:
+    """The sub-agent extension fills a folder that is named after the transcript."""
+    return (
+        Rule("sidecar", rf"{above}{_STEM}/subagent-artifacts{BELOW}", root=root),
+        Rule("subagent", rf"{above}{_STEM}{BELOW}", r".*\.jsonl", root),
+        Rule("sidecar", rf"{above}{_STEM}{BELOW}", root=root),
+    )
 
 
 class PiStore(AgentStore):
     name = "pi"
     title = "pi"
-    variables = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    variables = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR", *junk.variables("pi"))
     default_home = (".pi", "agent")
+    likely_homes = (".pi/agent*", ".pi*/agent")
     resume = ("pi", "--session")
+    scanned = r"sessions|--.*--|[0-9]{4}-.*"
     linkable = r"sessions(?:/[^/]+)?|--[^/]*--"
     rules = (
-        Rule("transcript", r"sessions(?:/[^/]+)?", _NAME, "home"),
-        Rule("transcript", r"[^/]*", _NAME, "sessions"),
+        *_subagent_rules("home", r"sessions/(?:[^/]+/)??"),
+        *_subagent_rules("sessions", r"(?:[^/]+/)??"),
+        Rule("transcript", r"sessions(?:/[^/]+)?", rf"{_STEM}\.jsonl", "home"),
+        Rule("transcript", r"[^/]*", rf"{_STEM}\.jsonl", "sessions"),
         Rule("settings", "", r"(?:auth|settings|models|models-store)\.json|AGENTS\.md", "home"),
         Rule("extensions", rf"(?:extensions|skills|prompts|themes|bin){BELOW}", root="home"),
     )
 
     def locate(self) -> Sequence[Root]:
-        default = "default", home(".pi", "agent")
-        agent = first_root(self.name, "home", variable("PI_CODING_AGENT_DIR"), default)
-        configured = settings(os.path.join(agent.path, "settings.json")).get("sessionDir")
+        main = self.home_root()
+        if variable := self.environment.get("PI_CODING_AGENT_DIR"):
+            main = first_root(self.name, "home", (main.source, os.path.expanduser(variable)))
+        variable = self.environment.get("PI_CODING_AGENT_SESSION_DIR", "")
+        configured = settings.read(main.path, "settings.json").get("sessionDir")
         configured = os.path.expanduser(text_or_none(configured) or "")
         sessions = first_root(
             self.name,
             "sessions",
-            variable("PI_CODING_AGENT_SESSION_DIR"),
+            ("PI_CODING_AGENT_SESSION_DIR", os.path.expanduser(variable)),
             ("sessionDir", configured if os.path.isabs(configured) else None),
-            (agent.source, agent.path),
+            (main.source, main.path),
         )
-        return (agent,) if sessions.path == agent.path else (agent, sessions)
+        return (main,) if sessions.path == main.path else (main, sessions)
 
-    def read_facts(self, path: str) -> Facts:
-        ends = jsonl.Ends(path)
-        header = ends.header()
-        names = (
-            r.get("name") for r in ends.last(b'"session_info"') if r.get("type") == "session_info"
-        )
-        prompts = (entry for record in ends.first(b'"user"') for entry in _entries(record))
-        return Facts(
-            headline(next(names, None)) or dialogue.first_prompt(prompts),
-            text_or_none(header.get("cwd")),
-            ends.newest("timestamp"),
-            text_or_none(header.get("id")) if header.get("type") == "session" else None,
-        )
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        """Sessions that lie flat in one folder, whatever their project, stay there."""
+        if old == new:
+            return relative
+        name = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", new))
+        return re.sub(r"^((?:sessions/)?)--[^/]*--(?=/)", lambda m: f"{m[1]}--{name}--", relative)
 
-    def conversation(
-        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
-    ) -> Iterator[Entry]:
-        for record in jsonl.merged(transcripts(session), jsonl.OBJECT, lambda r: r.get("id")):
-            yield from _entries(record)
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        if old == new or kind not in ("transcript", "subagent"):
+            return chunks
+        return moving.with_project(chunks, "cwd", old, new)
+
+    def register_project(self, project: str) -> None:
+        """The folder's name is all that it takes."""

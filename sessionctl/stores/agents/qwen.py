@@ -1,47 +1,51 @@
 """Qwen Code."""
 
+import io
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
-import msgspec
-
-from sessionctl.model import DAY, Entry, Retention, Root, Session
+from sessionctl.model import DAY, HOUR, UNRECOGNISED, Retention, Root, Session
 from sessionctl.model.errors import DamagedError
-from sessionctl.stores.agents import dialogue, jsonl, markers
-from sessionctl.stores.agents.agent import Facts, PinsAndTitles
-from sessionctl.stores.agents.base import AgentStore, settings, transcripts
+from sessionctl.stores.agents import markers, moving, settings
+from sessionctl.stores.agents.agent import PinsAndTitles
+from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.locating import first_root, home, variable
+from sessionctl.stores.locating import first_root, home
 from sessionctl.system import jsontext
-from sessionctl.system.jsontext import dig, headline, number_or_none, text_or_none
+from sessionctl.system.jsontext import dig, number_or_none, text_or_none
 
 _CHATS = r"projects/[^/]+(?:/chats)?(?:/archive)?"
-_ROLES = {"user": "user", "assistant": "assistant", "tool_result": "tool"}
+_ROOT_VARIABLES = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
 
 
-class _Line(msgspec.Struct):
-    type: Any = None
-    uuid: Any = None
-    timestamp: Any = None
-    message: Any = None
+def _set_in(folder: str) -> dict[str, tuple[str, str]]:
+    """(source, value) of each root's variable in the folder's `.env`, which also holds keys."""
+    path, text = os.path.join(folder, ".env"), ""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read()
+    if not any(name in text for name in _ROOT_VARIABLES):
+        return {}
+    from dotenv.parser import parse_stream
+
+    return {
+        line.key: (f"{line.key} in {path}", line.value)
+        for line in parse_stream(io.StringIO(text))
+        if line.key in _ROOT_VARIABLES and line.value
+    }
 
 
-_LINE = msgspec.json.Decoder(_Line)
-
-
-def _entries(kind: Any, message: Any, time: Any) -> Iterator[Entry]:
-    if isinstance(kind, str) and kind in _ROLES:
-        yield from dialogue.from_parts(_ROLES[kind], dig(message, "parts"), time)
+def _project_folder(project: str) -> str:
+    return moving.dashed(os.path.normcase(project))
 
 
 class QwenStore(AgentStore):
     name = "qwen"
     title = "Qwen Code"
-    variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
+    variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR", "QWEN_CODE_SYSTEM_SETTINGS_PATH")
     archived_folder = "archive"
     default_home = (".qwen",)
     likely_homes = (".qwen*",)
@@ -51,6 +55,7 @@ class QwenStore(AgentStore):
     rules = (
         Rule("transcript", _CHATS, rf"{ID}\.jsonl"),
         Rule("title", _CHATS, rf"{ID}\.title\.json"),
+        Rule(UNRECOGNISED, _CHATS, r".*conflict.*"),
         Rule("sidecar", _CHATS, rf"{ID}\..+"),
         Rule("pins", r"projects/[^/]+", r"session-organization\.v1\.json"),
         Rule("subagent", rf"projects/[^/]+/subagents/{ID}{BELOW}"),
@@ -59,6 +64,7 @@ class QwenStore(AgentStore):
         Rule("spill", r"tmp/[0-9a-f]{64}", r"[\w-]+\.output"),
         Rule("spill", r"tmp/[0-9a-f]{64}/tool-results"),
         Rule("debug-log", "debug", rf"{ID}\.txt"),
+        Rule("prompt-history", r"tmp/[0-9a-f]{64}", r"logs\.json"),
         Rule("memory", rf"(?:projects/[^/]+/memory|memories){BELOW}"),
         Rule(
             "settings", "", r"settings\.json|.*\.md|oauth_creds\.json|mcp-oauth-tokens\.json|\.env"
@@ -70,51 +76,31 @@ class QwenStore(AgentStore):
         rf"[0-9a-f]{{64}}/(?:tool-results/[\w@-]+|[\w-]+\.output)|debug/{UUID}",
     )
 
-    @cached_property
-    def _home(self) -> Root:
-        return first_root(self.name, "home", variable("QWEN_HOME"), ("default", home(".qwen")))
-
-    @cached_property
-    def _settings(self) -> dict[str, Any]:
-        return settings(os.path.join(self._home.path, "settings.json"))
-
     def locate(self) -> Sequence[Root]:
-        configured = text_or_none(dig(self._settings, "advanced", "runtimeOutputDir")) or ""
-        configured = os.path.expanduser(configured)
+        default = home(*self.default_home)
+        chosen = {name: (name, value) for name, value in self.environment.items() if value}
+        if self.given_home:
+            chosen["QWEN_HOME"] = "homes", self.given_home
+        if "QWEN_HOME" not in chosen:
+            chosen = _set_in(home()) | _set_in(default) | chosen
+        source, path = chosen.get("QWEN_HOME", ("default", default))
+        main = first_root(self.name, "home", (source, os.path.expanduser(path)))
+        source, path = (_set_in(main.path) | chosen).get("QWEN_RUNTIME_DIR", ("", ""))
+        configured = dig(settings.read(main.path, "settings.json"), "advanced", "runtimeOutputDir")
+        configured = os.path.expanduser(text_or_none(configured) or "")
         runtime = first_root(
             self.name,
             "runtime",
-            variable("QWEN_RUNTIME_DIR"),
+            (source, os.path.expanduser(path)),
             # A relative setting names a folder in each project, which we cannot list.
             ("advanced.runtimeOutputDir", configured if os.path.isabs(configured) else None),
-            (self._home.source, self._home.path),
+            (main.source, main.path),
         )
-        return (self._home,) if runtime.path == self._home.path else (self._home, runtime)
-
-    def read_facts(self, path: str) -> Facts:
-        ends = jsonl.Ends(path)
-        renamed = (dig(r, "systemPayload", "customTitle") for r in ends.last(b'"custom_title"'))
-        prompts = (
-            entry
-            for record in ends.first(b'"user"')
-            if record.get("provenance", "real_user") == "real_user"
-            for entry in _entries(record.get("type"), record.get("message"), None)
-        )
-        return Facts(
-            headline(next(filter(None, renamed), None)) or dialogue.first_prompt(prompts),
-            ends.first_text("cwd"),
-            ends.newest("timestamp"),
-        )
-
-    def conversation(
-        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
-    ) -> Iterator[Entry]:
-        for line in jsonl.merged(transcripts(session), _LINE, lambda line: line.uuid):
-            yield from _entries(line.type, line.message, line.timestamp)
+        return (main,) if runtime.path == main.path else (main, runtime)
 
     def live(self) -> Mapping[str, markers.Live]:
         locks = os.path.join(self.roots[-1].path, "tmp", "session-writer-locks")
-        running = markers.live_sessions(os.path.join(self._home.path, "sessions"))
+        running = markers.live_sessions(os.path.join(self.home, "sessions"))
         return markers.live_sessions(locks, ".lock") | running
 
     def marks(self, found: Found) -> PinsAndTitles:
@@ -127,9 +113,37 @@ class QwenStore(AgentStore):
                 raise DamagedError(f"{file.path}: {error}") from None
         return marks
 
+    def survivors(self, session: Session) -> Mapping[str, str]:
+        import hashlib
+
+        project = os.fsencode(os.path.normcase(session.project or ""))
+        folder = hashlib.sha256(project).hexdigest() if project else "*"
+        return {f"tmp/{folder}/logs.json": "prompt history", "memories/*": "memory"}
+
     def sweep(self, kind: str, project: str | None) -> Retention | None:
         if kind == "spill":
             return Retention(self.title, DAY)
-        days = number_or_none(dig(self._settings, "general", "cleanupPeriodDays"))
-        swept = kind in ("file-history", "subagent")
-        return Retention(self.title, (30 if days is None else days) * DAY) if swept else None
+        if kind not in ("file-history", "subagent"):
+            return None
+        defaults, overrides = settings.machine_layers("QWEN_CODE", "qwen-code", "QwenCode")
+        own = settings.of_project(project, ".qwen", "settings.json")
+        general = settings.merged([defaults, self.user_settings, own, overrides], "general")
+        days = number_or_none(general.get("cleanupPeriodDays"))
+        return Retention(self.title, max((30 if days is None else days) * DAY, HOUR))
+
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        """Spills stay in the old project's folder under tmp/, where the transcript names them."""
+        return (
+            relative if old == new else moving.in_folder(relative, "projects", _project_folder(new))
+        )
+
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        names_project = kind == "transcript" or relative.endswith((".cwd.json", ".runtime.json"))
+        if old == new or not names_project:
+            return chunks
+        return moving.with_project(chunks, "(?:cwd|work_dir)", old, new)
+
+    def register_project(self, project: str) -> None:
+        """The folder's name is all that it takes."""

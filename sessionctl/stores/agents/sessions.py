@@ -3,15 +3,17 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from sessionctl.model import HOUR, File, Problem, Progress, Reason, Session
 from sessionctl.state.cache import FactCache
-from sessionctl.stores.agents.agent import Agent, Facts, PinsAndTitles
+from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import SESSION_KINDS
 from sessionctl.stores.agents.markers import Live, in_use
+from sessionctl.stores.transcripts.store import Facts
 from sessionctl.system import jsontext
 
 TRANSCRIPT = Reason("transcript", "gc never removes an agent's transcript; archive can")
@@ -28,6 +30,10 @@ class Text(Struct, frozen=True, array_like=True, tag=True, gc=False):
 def _read_title(path: str) -> Text:
     found = jsontext.read_object(path)
     return Text(jsontext.headline(found.get("displayName") or found.get("customTitle")))
+
+
+def _read_owner(agent: Agent, path: str) -> Text:
+    return Text(agent.read_owner(path))
 
 
 def _name(listed: tuple[str | None, File]) -> str:
@@ -61,6 +67,8 @@ class Grouping:
             if not session_id:
                 session_id = jsontext.well_formed(os.path.basename(file.path).partition(".")[0])
                 self._id_unknown = True
+            if named and named != session_id:
+                self._found.aliases.setdefault(named, session_id)
             by_id[session_id].append((file, known))
             if isinstance(facts, Problem):
                 self.problems.append(facts)
@@ -74,7 +82,7 @@ class Grouping:
                 if session_id:
                     by_id[found.aliases.get(session_id, session_id)].append(file)
         flat = [file for session_id, file in found.by_kind["subagent"] if not session_id]
-        owners = self._cache.read("owners", flat, lambda p: Text(self._agent.read_owner(p)), Text)
+        owners = self._cache.read("owners", flat, partial(_read_owner, self._agent), Text)
         for file, owner in zip(flat, owners, strict=True):
             if isinstance(owner, Problem):
                 self.problems.append(owner)

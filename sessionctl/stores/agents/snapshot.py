@@ -1,5 +1,7 @@
 """One scan of an agent's home, and what can be asked of it afterwards."""
 
+import glob
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -19,6 +21,7 @@ from sessionctl.model import (
 from sessionctl.model.errors import DamagedError, explain
 from sessionctl.state import volumes
 from sessionctl.state.cache import FactCache
+from sessionctl.stores import junk
 from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import LOG_KINDS
@@ -58,7 +61,9 @@ class AgentSnapshot:
         sessions += grouping.orphans(leftovers, self.live, now)
         logs = self._logs(sessions, progress) if policy and policy.logs and not holds else []
         problems = [*dict.fromkeys([*found.unreadable, *found.hidden]), *grouping.problems]
-        self.inventory = Inventory(agent.name, sessions, logs, {}, holds, problems)
+        inventory = Inventory(agent.name, sessions, logs, {}, holds, problems)
+        self._junk = junk.Junk(agent, sessions, None if holds else self.live.keys(), policy)
+        self.inventory = self._junk.added_to(inventory)
 
     def _users(self, files: Sequence[File], among: Sequence[Session], progress: Progress) -> Users:
         return users_of(files, among, self.agent.naming, self.cache, progress)
@@ -121,14 +126,37 @@ class AgentSnapshot:
         }
 
     def survey(self, verify: bool, progress: Progress) -> Survey:
+        from sessionctl.stores.agents import findings
+
         agent, whole = self.agent, [s for s in self.inventory.sessions if not s.orphan]
-        return Survey(
+        survey = Survey(
             {root.name: list(self.found.files_in(root.name)) for root in agent.roots},
+            [
+                *findings.orphans(agent, self.inventory.sessions),
+                *findings.strays(agent, self.found),
+                *findings.other_homes(agent),
+            ],
             expiring=agent.expiring(whole, self.policy.now) if self.policy else {},
         )
+        return self._junk.counted_in(survey)
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
-        return []
+        found: dict[str, str] = {}
+        for session in sessions:
+            for root in self.agent.roots:
+                for pattern, what in self.agent.survivors(session).items():
+                    for name in glob.glob(pattern, root_dir=root.path):
+                        found[os.path.normpath(os.path.join(root.path, name))] = what
+        ids = {session.id for session in sessions}
+        for kind in sorted(LOG_KINDS):
+            for session_id, file in self.found.by_kind[kind]:
+                if session_id in ids:
+                    found[file.path] = kind.replace("-", " ")
+        for _, relative, file in self.found.strays:
+            if any(session_id in relative for session_id in ids):
+                found[file.path] = "a stray copy of the transcript"
+        inside = [Trace(path, what) for path, what in found.items()]
+        return [*inside, *junk.traces(self.agent, sessions)]
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> Guard:
         return Watch(self.agent.live, self.cache)

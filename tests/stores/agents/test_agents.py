@@ -6,9 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-import zstandard
 
-from sessionctl.stores.agents import jsonl
 from tests.support.agents import NAMES, lines, stamp, uid
 from tests.support.frames import rewrite
 from tests.support.running import bystander, dead_pid, refuse, tree
@@ -54,25 +52,6 @@ def test_age_is_that_of_the_newest_record(agents, ctl, name, content_age):
     path = getattr(agents, name)(A, content_age)
     agents.file(path, path.read_bytes(), 30)
     assert ctl.json("list")["sessions"][0]["lastActivity"][:10] == stamp(content_age)[:10]
-
-
-def test_a_last_line_longer_than_the_window_still_gives_its_time(agents, ctl, monkeypatch):
-    monkeypatch.setattr(jsonl, "WINDOW", 1000)
-    agents.claude(
-        A,
-        more=[
-            {"type": "custom-title", "customTitle": "Named"},
-            {"timestamp": stamp(2), "data": "x" * 50_000},
-        ],
-    )
-    (listed,) = ctl.json("list")["sessions"]
-    assert (listed["lastActivity"][:10], listed["title"]) == (stamp(2)[:10], "Named")
-
-
-def test_a_line_past_the_limit_is_an_error_and_not_a_gap(agents, ctl, monkeypatch):
-    monkeypatch.setattr(jsonl, "MAX_LINE", 1000)
-    path = agents.pi(A, result="x" * 1000)
-    assert f"{path}: a line is longer" in ctl("export", A, status=1).err
 
 
 @pytest.mark.parametrize("name", ["qwen", "claude", "gemini", "pi"])
@@ -137,57 +116,6 @@ def test_sessions_that_the_agent_archived_are_listed(agents, ctl, home):
     agents.file(".qwen/projects/-code-app/chats/archive/archive-meta.jsonl")
     agents.file(f".qwen/projects/-code-app/chats/{C}.ledger.jsonl")
     assert {s["id"]: s["archived"] for s in ctl.json("list")["sessions"]} == {A: True, B: True}
-
-
-def test_a_codex_fork_follows_its_chain_up_to_each_fork_point(agents, ctl):
-    late = {
-        "ordinal": 7,
-        "type": "event_msg",
-        "payload": {"type": "user_message", "message": "after the fork"},
-    }
-    root = agents.codex(A, prompt="one", more=[late])
-    agents.codex(
-        B, prompt="two", first=7, history_base={"thread_id": A, "end_ordinal_exclusive": 7}
-    )
-    agents.codex(
-        C, prompt="three", first=14, history_base={"thread_id": B, "end_ordinal_exclusive": 14}
-    )
-    agents.codex(
-        C, prompt="three", first=21, history_base={"thread_id": C, "end_ordinal_exclusive": 21}
-    )
-    agents.file(f"{root}.zst", zstandard.compress(root.read_bytes())), root.unlink()
-    assert (prompts(ctl, A), prompts(ctl, C)) == (
-        ["one", "after the fork"],
-        ["one", "two", "three", "three"],
-    )
-    ctl("archive", C, B)
-    assert prompts(ctl, C) == ["one", "two", "three", "three"]
-    os.unlink(f"{root}.zst")
-    assert dialogue(ctl, B)[0] == ("note", f"The history before this, in session {A}, is gone.")
-
-
-def said(number):
-    return {"id": f"u{number}", "type": "user", "content": str(number)}
-
-
-@pytest.mark.parametrize(
-    ("edit", "expected"),
-    [
-        (said(1) | {"content": "again"}, ["again", "2", "3"]),
-        ({"$patch": {"updates": [{"id": "u2", "content": "edited"}]}}, ["1", "edited", "3"]),
-        ({"$patch": {"removeIds": ["u1"]}}, ["2", "3"]),
-        ({"$patch": {"orderIds": ["u3", "u1", "u2"]}}, ["3", "1", "2"]),
-        ({"$rewindTo": "u2"}, ["1"]),
-    ],
-)
-def test_geminis_log_is_replayed(agents, ctl, edit, expected):
-    agents.gemini(A, more=[said(1), said(2), said(3), edit])
-    assert prompts(ctl) == ["Run it", *expected]
-
-
-def test_an_older_gemini_session_is_one_document(agents, ctl):
-    agents.file(".gemini/tmp/app/chats/session-old.json", {"sessionId": A, "messages": [said(1)]})
-    assert prompts(ctl) == ["1"]
 
 
 def test_gc_takes_only_old_unmentioned_logs_and_dead_snapshots(agents, ctl, home):
