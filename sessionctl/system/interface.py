@@ -104,6 +104,9 @@ class OperatingSystem(Protocol):
         Those known to have it open for writing come first.
         """
 
+    def can_look_into(self, pid: int) -> bool:
+        """Whether that survey covers this process."""
+
     def deleted_files(self) -> list[DeletedFile]:
         """Files with no name left, whose space a process still holds."""
 

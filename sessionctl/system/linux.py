@@ -89,6 +89,12 @@ def survey_holders() -> Callable[[File], list[int]]:
     return posix.index_holders((pid, status) for pid, _, status in _open_files())
 
 
+def can_look_into(pid: int) -> bool:
+    with suppress(OSError):
+        return bool(os.readlink(f"/proc/{pid}/exe") and os.listdir(f"/proc/{pid}/fd"))
+    return False
+
+
 def deleted_files() -> list[DeletedFile]:
     found: dict[tuple[int, int], DeletedFile] = {}
     for pid, path, status in _open_files():

@@ -154,6 +154,14 @@ def survey_holders() -> Callable[[File], list[int]]:
     return posix.index_holders(_open_files())
 
 
+def can_look_into(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return bool(psutil.Process(pid).num_fds())
+    return False
+
+
 def deleted_files() -> list[DeletedFile]:
     import subprocess
 

@@ -42,6 +42,11 @@ def name_of(pid: int) -> str | None:
     return None
 
 
+def can_look_into(pid: int) -> bool:
+    """Whether OpenFiles sees what this process has open. Another user's is hidden."""
+    return native.can_look_into(pid)
+
+
 class Running(Struct, frozen=True):
     pid: int
     started: float

@@ -21,6 +21,13 @@ def set_variable(name: str, value: str) -> str:
     return f"export {name}={quote(value)}"
 
 
+def ask_variable(name: str) -> str:
+    """Prompts for a secret, so that it stays out of the history, and sets it in this shell only."""
+    if native.NAME == "windows":
+        return f"$env:{name} = Read-Host {name}"
+    return f"printf '{name}: '; stty -echo; read -r {name}; stty echo; echo; export {name}"
+
+
 def make_folder(path: str) -> str:
     if native.NAME == "windows":
         return f"$null = [IO.Directory]::CreateDirectory({quote(path)})"

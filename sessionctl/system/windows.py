@@ -234,6 +234,10 @@ def survey_holders() -> Callable[[File], list[int]]:
     return _holders
 
 
+def can_look_into(pid: int) -> bool:
+    return True  # the file is asked, not the process
+
+
 def deleted_files() -> list[DeletedFile]:
     """Only a walk through every handle of every process could find them."""
     return []
