@@ -1,89 +1,126 @@
-import re
 from typing import Annotated, Literal
 
 import typer
 
-from sessionctl import stores
+from sessionctl.actions import schedule as scheduling
+from sessionctl.actions.schedule import GcOptions, Installation, Status, TidyOptions
 from sessionctl.cli import options, terminal
 from sessionctl.model.errors import SettingsError
 from sessionctl.model.units import iso
-from sessionctl.schedule import crontab, job
-from sessionctl.state import runs as memory
-from sessionctl.state import settings as config
+
+_TidyAge = Annotated[
+    str | None, typer.Option(metavar="DURATION|never", help="With --tidy: as tidy takes it.")
+]
+_NAMES = {
+    "cron": "a crontab line",
+    "systemd": "a systemd user timer",
+    "launchd": "a launch agent",
+    "windows": "a scheduled task",
+}
+_CAVEATS = {
+    "cron": "cron makes up no missed run, so choose a time when this machine is awake (--at).",
+    "systemd": "To have it run while you are logged out, too: loginctl enable-linger",
+}
 
 
 def schedule(
     action: Annotated[
         Literal["install", "status", "remove"], typer.Argument(metavar="[install|status|remove]")
     ] = "status",
+    tidy: Annotated[
+        bool, typer.Option("--tidy", help="Run tidy on every store, in place of gc.")
+    ] = False,
     at: Annotated[str, typer.Option(metavar="HH:MM", help="The time of day.")] = "03:17",
     just_print: Annotated[
         bool, typer.Option("--print", help="Print the job instead of installing it.")
     ] = False,
     form: Annotated[
         Literal["cron", "systemd", "launchd", "windows"] | None,
-        typer.Option("--format", help="Print it for this scheduler. The default is cron."),
+        typer.Option("--format", help="Print it for this scheduler, not for cron or Windows."),
+    ] = None,
+    store: options.Stores = None,
+    archive_after: _TidyAge = None,
+    compress_after: _TidyAge = None,
+    keep_removed: _TidyAge = None,
+    backup: Annotated[
+        Literal["at-risk", "all", "none"] | None,
+        typer.Option(help="With --tidy: which sessions to back up."),
     ] = None,
     older_than: options.OlderThan = None,
     max_tokens: options.MaxTokens = None,
     logs: options.Logs = False,
     max_size: options.MaxSize = None,
     vacuum: options.Vacuum = False,
-    store: options.Stores = None,
     as_json: options.Json = False,
 ) -> None:
-    """Install, inspect or remove the daily gc job.
+    """Install, inspect or remove the daily gc or tidy job.
 
-    The job is one marked crontab line. It carries the options given here and the root and
-    policy variables now in force, but never the encryption key.
+    It uses this machine's own scheduler: Task Scheduler, launchd, a systemd user timer or cron.
+    The job carries the options given here and the root and policy variables now in force, but
+    never the encryption key.
 
     \b
     Examples:
+      sessionctl schedule install --tidy
       sessionctl schedule install --logs --older-than 14d
       sessionctl schedule --print --format systemd
     """
-    if action == "install" or just_print or form:
-        if action == "remove":
-            raise SettingsError("--print and --format go with install, not with remove")
-        # A job with a bad setting would fail every night, so fail now instead.
-        config.load(older_than, max_tokens).policy(logs, max_size, vacuum)
-        chosen = [stores.open_store(name) for name in stores.select(store, stores.DEFAULT)]
-        values = {"--older-than": older_than, "--max-tokens": max_tokens, "--max-size": max_size}
-        flags = [f"{flag}={value}" for flag, value in values.items() if value is not None]
-        flags += [flag for flag, given in (("--logs", logs), ("--vacuum", vacuum)) if given]
-        flags += [f"--store={name}" for name in store or ()]
-        daily = job.daily(flags, (name for each in chosen for name in each.variables), *_clock(at))
-        if just_print or form:
-            terminal.say(terminal.printable_lines(job.FORMATS[form or "cron"](daily)))
+    printing = just_print or form is not None
+    if printing and action == "remove":
+        raise SettingsError("--print and --format go with install, not with remove")
+    for_gc = GcOptions(older_than, max_tokens, max_size, logs, vacuum)
+    for_tidy = TidyOptions(archive_after, compress_after, keep_removed, backup)
+    if stray := scheduling.flags(for_gc if tidy else for_tidy):
+        rule = "is gc's; for tidy, set it under [gc] in config.toml" if tidy else "needs --tidy"
+        raise SettingsError(f"{stray[0].partition('=')[0]} {rule}")
+    if printing or action == "install":
+        planned = scheduling.plan(for_tidy if tidy else for_gc, store or (), at)
+        for warning in planned.warnings:
+            terminal.note(warning)
+        if printing:
+            terminal.say(terminal.printable_lines(scheduling.render(planned.job, form)))
             return
-        changed = crontab.put(job.crontab_line(daily))
-        terminal.note("Installed." if changed else "It was already installed.")
+        _tell(scheduling.install(planned.job))
     elif action == "remove":
-        terminal.note("Removed." if crontab.put(None) else "It was not installed.")
-    _status(as_json)
+        terminal.note("Removed." if scheduling.remove() else "It was not installed.")
+    _show(scheduling.status(), as_json)
 
 
-def _clock(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", text)
-    if not match:
-        raise SettingsError(f"--at: {text!r} is not a time such as 03:17")
-    return int(match[1]), int(match[2])
+def _tell(done: Installation) -> None:
+    if not done.changed:
+        terminal.note("It was already installed.")
+        return
+    replaced = "".join(f", in place of {_NAMES[name]}" for name in done.replaced)
+    terminal.note(f"Installed as {_NAMES[done.scheduler]}{replaced}.")
+    if caveat := _CAVEATS.get(done.scheduler):
+        terminal.note(caveat)
 
 
-def _status(as_json: bool) -> None:
-    line, history = crontab.installed(), memory.history()
+def _show(status: Status, as_json: bool) -> None:
+    job, history = next(iter(status.jobs), None), status.history
     runs = [{"time": iso(r.time), "status": r.status, "detail": r.detail} for r in history.runs]
     if as_json:
-        success = history.last_success and iso(history.last_success)
         terminal.emit_json(
-            {"installed": bool(line), "line": line, "lastSuccessfulRun": success, "runs": runs}
+            {
+                "installed": job is not None,
+                "scheduler": job and job.scheduler,
+                "line": job and job.line,
+                "files": job.files if job else [],
+                "log": job and job.log,
+                "warnings": status.warnings,
+                "lastSuccessfulRun": history.last_success and iso(history.last_success),
+                "runs": runs,
+            }
         )
         return
-    terminal.say(
-        terminal.printable(line or "No job is installed. To add one: sessionctl schedule install")
-    )
+    if not job:
+        terminal.say("No job is installed. To add one: sessionctl schedule install --tidy")
+    for job in status.jobs:
+        places = [(job.scheduler, path) for path in job.files]
+        places += [("failures", job.log)] if job.log else []
+        terminal.say(terminal.printable(job.line), *terminal.table(places, "<<", "  ", cut=False))
     if runs:
-        terminal.say(
-            "Latest runs of gc:",
-            *terminal.table([list(r.values()) for r in runs[-3:]], "<<<", "  "),
-        )
+        latest = [list(run.values()) for run in runs[-3:]]
+        terminal.say("Latest runs:", *terminal.table(latest, "<<<", "  "))
+    for warning in status.warnings:
+        terminal.note(warning)
