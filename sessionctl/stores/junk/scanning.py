@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -27,8 +27,13 @@ from sessionctl.stores.optional import Trace
 from sessionctl.system.files import is_within
 from sessionctl.system.processes import OpenFiles
 
-if TYPE_CHECKING:
-    from sessionctl.stores.protocol import Store
+
+class Located(Protocol):
+    """The part of a store that says where it is."""
+
+    name: str
+    home: str
+    roots: Sequence[Root]
 
 
 def _with_owners(
@@ -45,7 +50,7 @@ class Junk:
 
     def __init__(
         self,
-        store: "Store",
+        store: Located,
         sessions: Sequence[Session],
         live: Collection[str] | None,
         policy: Policy | None,
@@ -133,7 +138,7 @@ class Junk:
         return replace(survey, files=files, findings=findings)
 
 
-def traces(store: "Store", sessions: Sequence[Session]) -> list[Trace]:
+def traces(store: Located, sessions: Sequence[Session]) -> list[Trace]:
     """The junk, dead or not, that holds or may hold these sessions' text."""
     home, ids = Home(store.name, store.home, sessions), {session.id for session in sessions}
     return [
