@@ -83,3 +83,7 @@ def facts_of(store: ContentStore) -> StoreFacts:
 
 def read(path: str, key: bytes | None) -> ContentStore:
     return jsontext.decode(codec.read_json(path, key), DECODER)
+
+
+def read_facts(path: str, key: bytes | None) -> StoreFacts:
+    return facts_of(read(path, key))

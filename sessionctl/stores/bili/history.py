@@ -8,7 +8,8 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import codec
-from sessionctl.stores.bili.content import ContentStore
+from sessionctl.stores.bili.content import STUB, ContentStore
+from sessionctl.stores.transcripts.long_text import pieces_of
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import dig
 
@@ -17,8 +18,21 @@ class Message(Struct, rename="camel"):
     id: str = ""
     role: str = "unknown"
     content_type: str = "text"
-    text: str | None = None
+    text: Raw = Raw(b"null")  # decoded only in pieces, since it can be very long
     tool_name: str | None = None
+
+    @property
+    def has_text(self) -> bool:
+        return memoryview(self.text)[0] == ord('"')
+
+    def pieces(self) -> Iterator[str]:
+        return filter(None, pieces_of(self.text) if self.has_text else ())
+
+    @property
+    def stub(self) -> str | None:
+        """Its text, if that only stands for a stored one."""
+        start = next(self.pieces(), "")
+        return start if start.startswith(STUB) else None
 
 
 class Block(Struct, rename="camel"):

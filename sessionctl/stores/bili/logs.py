@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from sessionctl.model import UNRECOGNISED, File, LooseFile, Problem
 from sessionctl.stores.bili import names
 from sessionctl.stores.bili.roots import Roots
-from sessionctl.system.files import is_within, walk
+from sessionctl.system.files import is_link, is_within, walk
 from sessionctl.system.processes import is_running
 
 _MS = r"[0-9]{12,14}"
@@ -51,7 +51,7 @@ def _is_dead(file: File, writer: re.Match[str] | None) -> bool:
 def dump_files(roots: Roots, unreadable: list[Problem]) -> Iterator[tuple[str, File]]:
     """(root name, file) for each dump. They lie directly in their folders."""
     for root in roots.dumps:
-        if is_within(root.path, roots.state.path) and os.path.islink(root.path):
+        if is_within(root.path, roots.state.path) and is_link(root.path):
             continue
         listing = next(walk(root.path, unreadable), None)
         for name, status in listing.files if listing else ():

@@ -27,8 +27,8 @@ def _has_row(path: str, session_id: str) -> bool:
     from sessionctl.stores.bili.db import index, rows
 
     try:
-        with index.reading(path) as opened:
-            return rows.read_one(opened.db, opened.schema, session_id) is not None
+        with index.reading(path) as schema:
+            return rows.read_one(schema, session_id) is not None
     except DamagedError:
         return False
 

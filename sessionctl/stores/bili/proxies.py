@@ -1,132 +1,87 @@
-"""Which sessions the running proxies hold."""
+"""Which proxies are running, by their markers, and which sessions they hold."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from sessionctl.model import HOUR, Hold, Reason
 from sessionctl.model.errors import DamagedError, cause_of
-from sessionctl.stores.bili import names
+from sessionctl.stores.bili import names, places
+from sessionctl.stores.bili.roots import Roots
 from sessionctl.system import jsontext
-from sessionctl.system.jsontext import dig, number_or_none
+from sessionctl.system.jsontext import number_or_none, text_or_none
 from sessionctl.system.processes import is_running
 from sessionctl.system.shell import quote
 
-TIMEOUT = 2.0
-_MAX_REPLY = 64 << 20
-# A proxy bound to every address is asked on loopback. No name is ever looked up.
-_LOOPBACK = {
-    "localhost": ("127.0.0.1", "::1"),
-    "127.0.0.1": ("127.0.0.1",),
-    "0.0.0.0": ("127.0.0.1",),
-    "::1": ("::1",),
-    "::": ("::1",),
-}
+_Marker = dict[str, Any]
+#: Our own key in a marker that is a bare URL: the file's mtime.
+_WRITTEN = "bare URL written"
+_IDENTITY = {"pid", "instanceId"}
 
 
 class Proxies(Struct, frozen=True):
     running: list[str] = []  # described for people
+    pids: set[int] = set()
     held: dict[str, Reason] = {}  # by session key
+    in_memory: set[str] = set()  # of those, the ones that a proxy named when asked
     holds: list[Hold] = []
+    other_folders: set[str] = set()  # the sessions folders of proxies that are not our concern
+    stale: set[str] = set()  # markers that need not be asked again
 
 
-def _get(host: str, port: int, path: str) -> dict[str, Any]:
-    """http.client knows no proxy variables and follows no redirects."""
-    import http.client
-    import socket
-    import threading
-
-    connection = http.client.HTTPConnection(host, port, timeout=TIMEOUT)
-    connection.connect()
-
-    def hang_up(peer: socket.socket) -> None:
-        with suppress(OSError):
-            peer.shutdown(socket.SHUT_RDWR)
-
-    # The socket's timeout starts afresh with every byte, so it cannot end a trickle.
-    deadline = threading.Timer(TIMEOUT, hang_up, [connection.sock])
-    deadline.start()
-    try:
-        connection.request("GET", path)
-        with connection.getresponse() as response:
-            if response.status != 200:
-                raise DamagedError(f"{path} answered HTTP {response.status}")
-            reply = jsontext.decode(response.read(_MAX_REPLY), jsontext.ANY)
-    except http.client.HTTPException as error:
-        raise DamagedError(f"{path}: {cause_of(error)}") from None
-    finally:
-        deadline.cancel()
-        deadline.join()
-        connection.close()
-    if not isinstance(reply, dict):
-        raise DamagedError(f"{path} did not answer with a JSON object")
-    return reply
-
-
-def _greet(marker: dict[str, Any]) -> tuple[str, int]:
-    """The loopback address at which the marker's own proxy answers."""
-    origin = urlsplit(str(marker.get("origin") or f"http://localhost:{marker.get('port')}"))
-    if origin.scheme != "http" or origin.hostname not in _LOOPBACK or not origin.port:
-        raise DamagedError(f"{origin.geturl()} is not a loopback address")
-    *others, last = _LOOPBACK[origin.hostname]
-    for host in (*others, last):
-        try:
-            health = _get(host, origin.port, "/__bili/health")
-        except ConnectionRefusedError:
-            if host == last:
-                raise
-        else:
-            break
-    for field in ("pid", "instanceId"):
-        if field in health and field in marker and health[field] != marker[field]:
-            raise DamagedError("another process answers at its address")
-    if health.get("ok") is not True:
-        raise DamagedError("it is not ready")
-    return host, origin.port
-
-
-def _session_ids(host: str, port: int) -> list[str]:
-    sessions = _get(host, port, "/__bili/stats").get("sessions")
-    ids = [dig(session, "id") for session in sessions] if isinstance(sessions, list) else [None]
-    if not all(isinstance(session_id, str) for session_id in ids):
-        raise DamagedError("its list of sessions has an unknown shape")
-    return list(map(str, ids))
-
-
-def _started(marker: dict[str, Any]) -> float | None:
+def _started(marker: _Marker) -> float | None:
     started = number_or_none(marker.get("startedAt"))
     return started / 1000 if started else None
 
 
-def _ask(found: Proxies, marker: dict[str, Any]) -> None:
-    pid = marker["pid"] if isinstance(marker.get("pid"), int) else None
-    if pid is not None and not is_running(pid):
+def _pid_in(fields: _Marker) -> int | None:
+    return fields["pid"] if isinstance(fields.get("pid"), int) else None
+
+
+def _ask(found: Proxies, marker: _Marker, registered: set[int | None]) -> None:
+    pid = _pid_in(marker)
+    if str(marker) in found.stale or (pid is not None and not is_running(pid)):
         return
-    name = f"the proxy with pid {pid}" if pid else f"the proxy at {marker.get('origin')}"
-    address = None
+    from sessionctl.stores.bili import asking  # http.client is slow to import
+
+    origin = str(marker.get("origin") or f"http://localhost:{marker.get('port')}")
+    name = f"the proxy with pid {pid}" if pid else f"the proxy at {origin}"
+    greeted = False
     try:
-        address = _greet(marker)
+        address, health = asking.greet(origin)
+        if any(health.get(f, marker.get(f)) != marker[f] for f in marker.keys() & _IDENTITY):
+            raise DamagedError("another process answers at its address")
+        if pid is None and (pid := _pid_in(health)) and pid in registered:
+            return  # a later proxy has the port, and its own marker decides
+        greeted = True
+        # Early builds load every session as they start, and only then write their URL.
+        loaded_by = 0 if pid else marker.get(_WRITTEN, 0)
         keep = Reason("live", f"held by {name}")
-        found.held.update({names.key_of(held): keep for held in _session_ids(*address)})
-    except (OSError, ValueError, DamagedError) as error:
+        for session_id, seen in asking.in_memory(address).items():
+            if not loaded_by or seen > loaded_by:
+                found.held[key := names.key_of(session_id)] = keep
+                found.in_memory.add(key)
+    except (OSError, DamagedError) as error:
+        stranger = isinstance(error, DamagedError) and error.code == asking.STRANGER
+        absent = stranger or isinstance(error, ConnectionRefusedError)
         # A pid that looks reused is still asked first, since clocks can be set.
-        reused = pid is not None and not is_running(pid, _started(marker))
-        if not address and (reused or (pid is None and isinstance(error, ConnectionRefusedError))):
+        if not greeted and (absent if pid is None else not is_running(pid, _started(marker))):
+            found.stale.add(str(marker))
             return
         message = f"{name} is running but does not say which sessions it holds ({cause_of(error)})"
-        found.holds.append(Hold("proxy-silent", message, "Run gc again later, or stop the proxy."))
+        found.holds.append(Hold("proxy-silent", message, "Restart the proxy, or stop it."))
     found.running.append(name)
+    found.pids.update(filter(None, [pid]))
 
 
-def _read_marker(path: str) -> dict[str, Any]:
+def _read_marker(path: str) -> _Marker:
     with open(path, "rb") as file:
-        data = file.read().strip()
-    if data.startswith(b"http"):  # early builds wrote a bare URL
-        return {"origin": data.decode(errors="replace")}
+        data, written = file.read().strip(), os.fstat(file.fileno()).st_mtime
+    if data.startswith(b"http"):
+        return {"origin": data.decode(errors="replace"), _WRITTEN: written}
     return jsontext.read_object(path)
 
 
@@ -139,10 +94,11 @@ def _doubting(found: Proxies, path: str) -> Iterator[None]:
         pass
     except (OSError, DamagedError) as error:
         message = f"{path} cannot be read ({cause_of(error)}), so a proxy may be running"
-        found.holds.append(Hold("proxy-marker", message, f"If none is running: rm {quote(path)}"))
+        fix = f"Stop the proxy, then: rm {quote(path)}"
+        found.holds.append(Hold("proxy-marker", message, fix))
 
 
-def _markers(found: Proxies, folder: str, *file_names: str) -> list[dict[str, Any]]:
+def _markers(found: Proxies, folder: str, *file_names: str) -> list[_Marker]:
     """The named markers in a folder, or else all of them."""
     markers = []
     with _doubting(found, folder):
@@ -155,7 +111,7 @@ def _markers(found: Proxies, folder: str, *file_names: str) -> list[dict[str, An
     return markers
 
 
-def _add_recent_writes(found: Proxies, marker: dict[str, Any], now: float) -> None:
+def _add_recent_writes(found: Proxies, marker: _Marker, now: float) -> None:
     served = marker.get("servedAt")
     ended = marker.get("stoppedAt") or marker.get("disposedAt")
     running = not ended and is_running(marker.get("pid"))
@@ -165,19 +121,51 @@ def _add_recent_writes(found: Proxies, marker: dict[str, Any], now: float) -> No
             found.held.setdefault(names.key_of(session_id), keep)
 
 
-def ask_all(state: str, now: float) -> Proxies:
-    found = Proxies()
+def _other_folder(marker: _Marker, sessions: str | None) -> str | None:
+    """Where that cannot be told, the proxy is taken to be ours."""
+    folder = text_or_none(marker.get("sessionsDir"))
+    with suppress(OSError, ValueError):
+        if sessions and folder and os.path.isabs(folder) and not places.is_same(folder, sessions):
+            return folder
+    return None
+
+
+def _ask_in(found: Proxies, state: str, now: float, sessions: str | None) -> None:
     markers = _markers(found, os.path.join(state, "instances"))
     for registry in _markers(found, state, "instances.json"):
         listed = registry.get("instances")
         markers += [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
     markers += _markers(found, state, "proxy-origin")
-    for marker in {str((m.get("pid"), m.get("origin"))): m for m in markers}.values():
-        _ask(found, marker)
+    # Of one proxy's several markers, only some may name its folder.
+    distinct: dict[str, _Marker] = {}
+    for marker in markers:
+        distinct.setdefault(str((marker.get("pid"), marker.get("origin"))), {}).update(marker)
+    foreign = []
+    for marker in distinct.values():
+        if folder := _other_folder(marker, sessions):
+            found.other_folders.add(folder)
+            foreign.append((marker.get("pid"), marker.get("instanceId")))
+        else:
+            _ask(found, marker, set(map(_pid_in, markers)))
     for marker in _markers(found, state, "proxy-starting"):
         if is_running(marker.get("pid"), _started(marker)):
             found.running.append("a proxy that is starting")
             found.holds.append(Hold("proxy-starting", "a proxy is starting", "Run gc again later."))
     for marker in _markers(found, os.path.join(state, "writers")):
-        _add_recent_writes(found, marker, now)
+        if (marker.get("pid"), marker.get("instanceId")) not in foreign:
+            _add_recent_writes(found, marker, now)
+
+
+def ask_all(state: str, now: float) -> Proxies:
+    """Every proxy that uses this state folder."""
+    found = Proxies()
+    _ask_in(found, state, now, None)
+    return found
+
+
+def ask_about(roots: Roots, now: float, before: Proxies | None = None) -> Proxies:
+    """The proxies of this sessions folder."""
+    found = Proxies(stale=before.stale if before else set())
+    for state in places.state_folders(roots):
+        _ask_in(found, state, now, roots.sessions.path)
     return found

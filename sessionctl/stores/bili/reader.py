@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 
-from sessionctl.model import Entry, Problem, Session
+from sessionctl.model import ROWS, Entry, Problem, Session
 from sessionctl.model.errors import DamagedError, SessionctlError, attempt
 from sessionctl.model.units import ranges
 from sessionctl.stores.bili import content, names, records
-from sessionctl.stores.bili.history import History, Message, RecordHistory
+from sessionctl.stores.bili.history import History, RecordHistory
 from sessionctl.stores.optional import RefText
+from sessionctl.stores.transcripts.long_text import in_pieces
 from sessionctl.system.shell import quote
 
-
-def _is_stub(message: Message) -> bool:
-    return (message.text or "").startswith(content.STUB)
+# A bili command that opens index.db can take the WAL from under a running proxy.
+_STOP_FIRST = "stop the proxy first, then"
 
 
 class Reader:
@@ -51,17 +51,21 @@ class Reader:
 
         self.source = database
         with ExitStack() as opening:
-            opened = opening.enter_context(index.reading(database))
-            row = rows.read_one(opened.db, opened.schema, self.session.id)
+            schema = opening.enter_context(index.reading(database))
+            row = rows.read_one(schema, self.session.id)
             stack.push(opening.pop_all())
         if row is None:
             return
         if row.archived:
-            self.refusal = f"the proxy archived it; run: bili sessions restore {quote(row.id)}"
+            self.refusal = (
+                f"the proxy archived it; {_STOP_FIRST}: bili sessions restore {quote(row.id)}"
+            )
             return
         if row.egress:
-            self.refusal = f"its text is in egress tables; run: bili export {quote(row.id)} --full"
-        self._row_history = RowHistory(opened, row.id)
+            self.refusal = (
+                f"it is in egress tables; {_STOP_FIRST}: bili export {quote(row.id)} --full"
+            )
+        self._row_history = RowHistory(schema, row.id)
         facts = self._facts(self._record) if self._record else None
         if not facts or (facts.progress <= row.progress and not row.egress):
             self.history, self.from_rows = self._row_history, True
@@ -118,7 +122,7 @@ class Reader:
         """Those that export gives a text for."""
         if not self.history:
             return set()
-        plain = (m for m in self.history.messages() if m.text is not None and not _is_stub(m))
+        plain = (m for m in self.history.messages() if m.has_text and not m.stub)
         return {self.history.refs[m.id] for m in plain if m.id in self.history.refs}
 
     def _caveat(self, where: str) -> str | None:
@@ -131,8 +135,9 @@ class Reader:
             return RefText(texts[ref].encode(), self._caveat(where))
         for history in (self.history, self._row_history) if ref in self._message_ids else ():
             for message in history.messages(self._message_ids[ref]) if history else ():
-                if message.text is not None and not _is_stub(message):
-                    return RefText(message.text.encode(), self._caveat(self.source))
+                if message.has_text and not message.stub:
+                    data = b"".join(piece.encode() for piece in message.pieces())
+                    return RefText(data, self._caveat(self.source))
         if found := self._stored(ref):
             note = f"{ref} is not in the session's current store; took it from {found[0]}"
             return RefText(found[1].encode(), note)
@@ -158,20 +163,25 @@ class Reader:
             topic += "" if block.active else " (superseded)"
             yield Entry("summary", "summary", block.summary or "", topic=topic, originals=originals)
         for message in self.history.messages():
-            ref, text = self.history.refs.get(message.id), message.text or ""
-            if _is_stub(message):
-                named = names.REF.search(text)
-                _, text = self._stored(ref or (named[0] if named else "")) or ("", text)
+            ref, pieces = self.history.refs.get(message.id), message.pieces()
+            if stub := message.stub:
+                named = names.REF.search(stub)
+                if found := self._stored(ref or (named[0] if named else "")):
+                    pieces = iter(found[1:])
             ref = ref if names.REF.fullmatch(ref or "") else None
-            yield Entry(message.role, message.content_type, text, message.tool_name, ref)
+            entry = Entry(message.role, message.content_type, "", message.tool_name, ref)
+            yield from in_pieces(entry, pieces)
 
 
 @contextmanager
 def reading(session: Session, database: str, key: bytes | None) -> Iterator[Reader]:
+    """An archived session's rows are in its own file, which has the tables of index.db."""
     reader = Reader(session, key)
+    packed = next((file.path for file in session.files if file.kind == ROWS), "")
+    database = packed or ("" if session.archive else database)
     try:
         with ExitStack() as stack:
-            if not session.archive and os.path.isfile(database):
+            if os.path.isfile(database):
                 try:
                     reader.open_rows(stack, database)
                 except DamagedError as error:

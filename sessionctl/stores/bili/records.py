@@ -9,13 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from sessionctl.model import File
+from sessionctl.model import File, Reason
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import codec, content, names
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import headline, number_or_none, text_or_none
 
-_ABSENT = Raw(b"null")
+RULES = Reason("rules", "rules were set in it, which its client cannot send again")
+ABSORBED = Reason("absorbed", "it has summaries of tool results, which cannot be rebuilt")
+_ABSENT, _NONE_YET = Raw(b"null"), Raw(b"[]")
 
 
 class _Meta(Struct, rename="camel"):
@@ -54,6 +56,16 @@ class KernelState(Struct, rename="camel"):
     stats: _KernelStats | None = None
     blocks: list[Raw] | None = None
     next_block_id: float | None = None
+    rules: Any = None
+    next_rule_id: Any = None
+    absorbed: Any = None
+
+    @property
+    def irreplaceable(self) -> Reason | None:
+        """What a client cannot send again. A rule that was cleared leaves only its counter."""
+        if self.rules or self.next_rule_id not in (None, 0, 1):
+            return RULES
+        return ABSORBED if self.absorbed else None
 
 
 def ever_compressed(state: KernelState, metadata: Metadata) -> bool:
@@ -75,6 +87,7 @@ class _Record(Struct, rename="camel"):
     metadata: Metadata | None = None
     state: KernelState | None = None
     block_contents: dict[str, Raw] | None = None
+    messages: Raw = _ABSENT
     plugin_snapshot: Raw = _ABSENT
     fork_content_store: content.ContentStore | None = None
     # The first generation has these at the top.
@@ -95,6 +108,8 @@ class RecordFacts(Struct, frozen=True, array_like=True, tag=True, gc=False):
     fork: bool
     parents: tuple[str, ...]  # keys
     inline_store: content.StoreFacts | None
+    exempt: Reason | None
+    empty: bool
 
 
 _DECODER = msgspec.json.Decoder(_Record)
@@ -114,18 +129,21 @@ def read_facts(path: str, key: bytes | None) -> RecordFacts:
     meta, metadata = record.meta or _NO_META, record.metadata or _NO_METADATA
     stats = record.stats or _NO_STATS
     inline, parent = record.fork_content_store, metadata.derived_from_session_id
+    requests = stats.requests or record.requests or 0
     return RecordFacts(
         id=record.id,
         key=names.key_of(record.id),
         saved_at=max(outer.saved_at, record.saved_at or 0) / 1000,
         title=headline(meta.host_title) or headline(meta.title),
         label=text_or_none(meta.label or record.label),
-        progress=(stats.requests or record.requests or 0, state.next_block_id or 1),
+        progress=(requests, state.next_block_id or 1),
         tokens=metadata.request_tokens(stats.context_tokens or record.context_tokens),
         compressed=bool(record.block_contents) or ever_compressed(state, metadata),
         fork=metadata.fork or inline is not None or record.plugin_snapshot != _ABSENT,
         parents=(names.key_of(parent),) if parent else (),
         inline_store=content.facts_of(inline) if inline else None,
+        exempt=state.irreplaceable,
+        empty=not requests and record.messages in (_ABSENT, _NONE_YET),
     )
 
 

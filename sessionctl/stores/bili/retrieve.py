@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
 from sessionctl.model import UNRECOGNISED, File, Folder, LooseFile, Problem
 from sessionctl.stores.bili import names
-from sessionctl.system.files import digest_of, walk
+from sessionctl.system.files import digest_of, is_link, walk
 
 #: Stands for sessions that the scan could not see. No plan removes it, so what it needs stays.
 UNSEEN = "?"
@@ -68,7 +68,7 @@ def is_session_folder(folder: str) -> bool:
 
 def scan(top: str, unreadable: list[Problem]) -> RetrieveTree:
     tree = RetrieveTree()
-    if os.path.islink(top):
+    if is_link(top):
         return tree
     for listing in walk(top, unreadable):
         found = [listing.file(n, s, kind_of(listing.relative, n)) for n, s in listing.files]
@@ -134,8 +134,12 @@ def loose_files(
     digests: Mapping[str, str],
     *,
     complete: bool,
+    doubled: Collection[str],
 ) -> list[LooseFile]:
-    """`digests` maps an export's path to its SHA-256. `complete` says that `ids` lacks nobody."""
+    """`digests` maps an export's path to its SHA-256. `complete` says that `ids` lacks nobody.
+
+    `doubled` has the keys with a copy that stays whatever the plan: in quarantine, or elsewhere.
+    """
     unseen = () if complete else (UNSEEN,)
     found = []
     for file in tree.flat:
@@ -148,10 +152,13 @@ def loose_files(
         images = group.kind == "image-spill"
         claimed_by = claims.claimants(group.name, images=images)
         owner = claims.owner(group.name, claimed_by)
-        newest = max(file.mtime for file in group.files)
-        needed_by = () if images else (*claimed_by, *unseen)
+        if any(key in doubled for key in claimed_by):
+            claimed_by += (UNSEEN,)
+        newest, needed_by = max(file.mtime for file in group.files), (*claimed_by, *unseen)
         for file in group.files:
-            copies_in = tuple(holdings.by_digest.get(digests.get(file.path, ""), ()))
+            # Another session's store is no copy to count on: that session may go first.
+            holders = holdings.by_digest.get(digests.get(file.path, ""), ())
+            copies_in = claimed_by if all(key in holders for key in claimed_by) else ()
             found.append(
                 LooseFile(file, newest, group.path, owner, claimed_by, needed_by, copies_in)
             )

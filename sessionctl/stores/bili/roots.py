@@ -46,6 +46,7 @@ class Roots(Struct, frozen=True):
     dumps: tuple[Root, ...]
     config_file: str
     mysql: bool
+    named: str  # the sessions folder, if it was asked for instead of the environment's
 
     @property
     def main(self) -> tuple[Root, ...]:
@@ -122,12 +123,13 @@ def _configured(path: str, config: dict[str, Any], *keys: str) -> tuple[str, str
     return source, value
 
 
-def locate() -> Roots:
+def locate(sessions_folder: str | None = None) -> Roots:
     path, config = read_config()
     data, state = _xdg("data"), _xdg("state")
     sessions = first_root(
         NAME,
         "sessions",
+        ("named", sessions_folder),
         variable(SESSIONS_VARIABLE),
         _configured(path, config, "sessions", "dir"),
         (data.source, os.path.join(data.path, "sessions")),
@@ -155,6 +157,7 @@ def locate() -> Roots:
             if any(place for _, place in places)
         ),
         config_file=path,
+        named=sessions_folder or "",
         # Either is enough: the proxy's environment need not be ours.
         mysql=any(str(backend).strip().lower() == "mysql" for backend in backends),
     )

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sessionctl.model import Compaction, Progress, RelatedFiles, Session, Survey
+from sessionctl.model import Compaction, Policy, Progress, RelatedFiles, Session, Survey
 from sessionctl.model.errors import SessionctlError
 from sessionctl.stores.bili import findings, guard, names, usage
 from sessionctl.stores.bili.reader import reading
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.stores.bili.verify import check_hashes
+from sessionctl.stores.optional import Trace
 
 
 class BiliSnapshot:
@@ -25,16 +26,31 @@ class BiliSnapshot:
             found += check_hashes(self._scan, self.inventory, progress)
         return Survey(files, found, database)
 
-    def forecast(self, sessions: Sequence[Session], *, collecting: bool) -> Sequence[Compaction]:
-        return guard.forecast(self._scan, sessions)
+    def forecast(
+        self, sessions: Sequence[Session], policy: Policy | None = None, *, collecting: bool
+    ) -> Sequence[Compaction]:
+        return guard.forecast(self._scan, sessions, policy or self._scan.policy, collecting)
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> guard.BiliGuard:
         return guard.BiliGuard(self._scan, sessions, collecting)
 
+    def copy_rows(self, session: Session, folder: str) -> str:
+        from sessionctl.stores.bili.db import layout
+        from sessionctl.stores.rows import copying
+
+        if session.row_bytes is None:
+            return ""
+        return copying.copy_rows([layout.at(self._scan.roots.database)], [session.id], folder)
+
+    def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
+        from sessionctl.stores.bili import traces
+
+        return traces.find(self._scan, self.inventory, sessions)
+
     def details(self, session: Session) -> Mapping[str, Any]:
         details: dict[str, Any] = {"compressed": session.compressed, "tokens": int(session.tokens)}
-        if session.row_bytes is not None and self._scan.index:
-            exclusive = self._scan.ledger.exclusive({session.id})
+        if session.row_bytes is not None and self._scan.index and not session.archive:
+            exclusive = self._scan.index.ledger.exclusive({session.id})
             details |= {"exclusiveBytes": exclusive, "sharedBytes": session.row_bytes - exclusive}
         try:
             with reading(session, self._scan.roots.database, self._scan.key) as reader:

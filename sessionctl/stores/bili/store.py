@@ -16,8 +16,8 @@ class BiliStore:
     variables: Sequence[str] = (*roots.PATH_VARIABLES, roots.BACKEND_VARIABLE)
     starts_afresh = True
 
-    def __init__(self) -> None:
-        self._roots, self._key = roots.locate(), codec.read_key()
+    def __init__(self, home: str | None = None) -> None:
+        self._roots, self._key = roots.locate(home), codec.read_key()
         self.roots: Sequence[Root] = self._roots.all
         self.home = self._roots.sessions.path
 
@@ -31,6 +31,10 @@ class BiliStore:
             "older_than": (f"sessions.gc.maxAgeDays in {path}", age),
             "max_tokens": (f"sessions.gc.maxTokens in {path}", tokens),
         }
+
+    def is_confidential(self, session: Session) -> bool:
+        """Without the key, nothing that is encrypted can be read in the first place."""
+        return self._key is not None
 
     def key_of(self, session_id: str) -> str:
         return names.key_of(session_id)
@@ -56,6 +60,11 @@ class BiliStore:
 
         return exports.write(self._roots.state.path, session, names.normal_ref(ref), data, ids)
 
+    def restore_rows(self, session: Session, *, dry_run: bool) -> None:
+        from sessionctl.stores.bili.db import archived
+
+        archived.restore(self._roots, session, dry_run=dry_run)
+
     def accepts(self, root: str, relative: str, *, folder: bool) -> bool:
         top, _, below = relative.partition("/")
         if root == "state" and top == "retrieve":
@@ -67,7 +76,5 @@ class BiliStore:
         return root in ("sessions", "cold") and not folder and is_part and "/" not in below
 
     def retention(self, session: Session, kind: str, policy: Policy) -> Retention | None:
-        collectable = not session.compressed and session.tokens <= policy.max_tokens
-        if collectable or kind == "image-spill":
-            return Retention("sessionctl gc", policy.max_age)
-        return None
+        stays = session.compressed or session.fork or session.tokens > policy.max_tokens
+        return None if stays else Retention("sessionctl gc", policy.max_age)

@@ -6,15 +6,17 @@ from msgspec import Struct
 
 from sessionctl.model import File, Folder, Problem
 from sessionctl.stores.bili import names
-from sessionctl.stores.bili.roots import Roots, default_path
-from sessionctl.system.files import Listing, walk
+from sessionctl.stores.bili.roots import Roots
+from sessionctl.system.files import Listing, look, walk
 
 
 class Tree(Struct, frozen=True):
     records: list[tuple[str | None, File]] = []  # by the key in the name, if it has one
     companions: list[tuple[str, File]] = []
     temporaries: list[File] = []
-    quarantined: set[str] = set()
+    quarantined: list[tuple[str, File]] = []
+    quarantined_databases: list[File] = []  # and their WALs, if those hold anything
+    linked: list[tuple[str, File]] = []  # the files behind links that are named as records
     doubts: dict[str, Problem] = {}  # by key: a part that is a link, or out of place
     folders: dict[str, Folder] = {}
     unreadable: list[Problem] = []
@@ -36,10 +38,12 @@ def _add_files(tree: Tree, listing: Listing) -> None:
         if kind == "temporary":
             tree.temporaries.append(listing.file(name, status, kind))
         elif key is None:
-            if may_be_record(name) and not too_deep:
+            if kind == "quarantined" and status.st_size and "-shm" not in name:
+                tree.quarantined_databases.append(listing.file(name, status, kind))
+            elif may_be_record(name) and not too_deep:
                 tree.records.append((None, listing.file(name, status, "record")))
         elif kind == "quarantined":
-            tree.quarantined.add(key)
+            tree.quarantined.append((key, listing.file(name, status, kind)))
         else:
             file = listing.file(name, status, kind)
             if kind == "record":
@@ -53,8 +57,11 @@ def _add_files(tree: Tree, listing: Listing) -> None:
 def _add_links(tree: Tree, listing: Listing) -> None:
     for name in listing.others:
         path, cause = os.path.join(listing.path, name), "is a link or a special file"
-        if key := names.classify(name)[1]:
+        kind, key = names.classify(name)
+        if key:
             tree.doubts[key] = Problem(path, cause, "place")
+            if kind == "record" and os.path.isfile(path) and (real := look(os.path.realpath(path))):
+                tree.linked.append((key, real))
         elif not listing.relative and name in (*names.PROTOCOL_FOLDERS, "index.db"):
             # The proxy writes through it, so there may be sessions that we cannot see.
             tree.unreadable.append(Problem(path, f"{cause}, and links are not followed", "folder"))
@@ -71,19 +78,3 @@ def scan(roots: Roots) -> Tree:
             _add_files(tree, listing)
             _add_links(tree, listing)
     return tree
-
-
-def misplaced(roots: Roots) -> tuple[str | None, str | None]:
-    """Sessions folders that the proxy no longer reads: one inside its own, and the default one."""
-
-    def holding_sessions(folder: str) -> str | None:
-        if os.path.realpath(folder) == os.path.realpath(roots.sessions.path):
-            return None
-        for listing in walk(folder, []):
-            if any(names.classify(name)[0] in ("record", "database") for name, _ in listing.files):
-                return folder
-        return None
-
-    inside = holding_sessions(os.path.join(roots.sessions.path, "sessions"))
-    defaults = {os.path.join(d, "sessions") for d in (roots.data.path, default_path("data"))}
-    return inside, next(filter(None, map(holding_sessions, sorted(defaults - {inside}))), None)

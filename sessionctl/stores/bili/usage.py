@@ -57,17 +57,17 @@ def _apparent_mode(scan: Scan) -> str:
 def database(scan: Scan) -> dict[str, Any] | None:
     if not scan.index:
         return None
-    from sessionctl.stores.bili.db import index
+    from sessionctl.system.database import size_on_disk
 
-    main, wal = index.size_on_disk(scan.index.path)
+    main, wal = size_on_disk(scan.roots.database)
     return {
-        "path": scan.index.path,
+        "path": scan.roots.database,
         "bytes": main,
         "walBytes": wal,
         "freePages": scan.index.free_pages,
-        "freeBytes": scan.index.free_bytes,
-        "unreferencedBlobs": scan.ledger.unreferenced_blobs,
-        "unreferencedBytes": scan.ledger.unreferenced_bytes,
-        "incrementalVacuum": scan.index.incremental,
+        "freeBytes": scan.index.space.free,
+        "unreferencedBlobs": scan.index.ledger.unreferenced_blobs,
+        "unreferencedBytes": scan.index.ledger.unreferenced_bytes,
+        "incrementalVacuum": scan.index.space.incremental,
         "storageMode": _apparent_mode(scan),
     }

@@ -11,15 +11,18 @@ from sessionctl.stores.bili import content, retrieve
 from sessionctl.stores.bili.reader import reading
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.system.files import digest_of
-from sessionctl.system.shell import operand, quote
+from sessionctl.system.shell import operand
 
-_RESTORE = "Put the file back from a backup; do not trust the text of these refs."
+
+def _damage(message: str) -> Finding:
+    """No command can mend it."""
+    return Finding("hash-mismatch", "error", f"{message}; only a backup can put that right", "")
 
 
 def _altered(where: str, store: content.ContentStore | None) -> Iterator[Finding]:
     if store and (refs := content.facts_of(store).altered):
         message = f"{where}: the stored text of {ranges(refs)} does not match its hash"
-        yield Finding("hash-mismatch", "error", message, _RESTORE)
+        yield _damage(message)
 
 
 def _files(scan: Scan, progress: Progress) -> Iterator[Finding]:
@@ -32,28 +35,29 @@ def _files(scan: Scan, progress: Progress) -> Iterator[Finding]:
         for file, facts in parts.copies:
             if facts.inline_store and facts.inline_store.altered:
                 message = f"{file.path}: a text in its inline store does not match its hash"
-                yield Finding("hash-mismatch", "error", message, _RESTORE)
+                yield _damage(message)
 
 
 def _database(scan: Scan, path: str, progress: Progress) -> Iterator[Finding]:
-    from sessionctl.stores.bili.db import index, rows
+    from sessionctl.stores.bili.db import index, stored
+    from sessionctl.system.database import select
 
-    with index.reading(path) as opened:
+    with index.reading(path) as schema:
         for row in filter(None, (parts.row for parts in scan.parts.values())):
-            store = rows.read_store(opened.db, opened.schema, row.id)
+            store = stored.read_store(schema, row.id)
             yield from _altered(f"{path}, session {row.id}", store)
-        if not opened.schema.has("content"):
+        if not schema.has("content"):
             return
         following = "SELECT rowid, hash, CAST(bytes AS BLOB) FROM content WHERE rowid > ? LIMIT 1"
-        (last,) = opened.db.execute("SELECT max(rowid) FROM content").fetchone()
+        last = schema.db.execute("SELECT max(rowid) FROM content").get
         rowid, wrong = 0, 0
-        while found := opened.db.execute(following, (rowid,)).fetchall():
+        while found := list(select(schema.db, following, (rowid,))):
             rowid, digest, data = found[0]
             wrong += hashlib.sha256(data or b"").hexdigest() != digest
             progress("Verifying blobs", rowid, last)
     if wrong:
         message = f"{path}: the bytes of {counted(wrong, 'blob')} do not match their hash"
-        yield Finding("hash-mismatch", "error", message, "Restore it from sessions/backups.")
+        yield _damage(message)
 
 
 def _exports(scan: Scan, inventory: Inventory) -> Iterator[Finding]:
@@ -72,19 +76,19 @@ def _exports(scan: Scan, inventory: Inventory) -> Iterator[Finding]:
                 try:
                     if hashlib.sha256(read.ref_text(ref).data).hexdigest() != digest_of(path):
                         fix = f"sessionctl export {operand(sessions[key].id)} {ref}"
-                        message = f"{path} differs from the stored text"
+                        message = f"{path} differs from the stored text; the fix sets it aside"
                         yield Finding("export-mismatch", "error", message, fix)
                 except SessionctlError:
-                    message = f"{path} is in no store, so it may be the only copy of its text"
-                    yield Finding("export-only-copy", "info", message, f"cp {quote(path)} .")
+                    message = f"{path} is in no store, so gc keeps it for as long as its session"
+                    yield Finding("export-only-copy", "info", message, "")
 
 
 def check_hashes(scan: Scan, inventory: Inventory, progress: Progress) -> Iterator[Finding]:
     yield from _files(scan, progress)
     if scan.index:
         try:
-            yield from _database(scan, scan.index.path, progress)
+            yield from _database(scan, scan.roots.database, progress)
         except DamagedError as error:
-            message = f"{scan.index.path}: {error}"
-            yield Finding("hash-mismatch", "error", message, "Restore it from sessions/backups.")
+            message = f"{scan.roots.database}: {error}"
+            yield _damage(message)
     yield from _exports(scan, inventory)

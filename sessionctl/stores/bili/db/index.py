@@ -1,45 +1,36 @@
 """A read-only view of index.db, which is safe beside a running proxy."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from sessionctl.model.errors import DamagedError
-from sessionctl.stores.bili.db import schema
+from sessionctl.stores.bili.db.layout import FILE_NAME, LAYOUT
+from sessionctl.stores.rows.schema import Schema
 from sessionctl.system import database
-
-INCREMENTAL = 2  # of PRAGMA auto_vacuum
-
-
-class Index:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.db = database.connect(path)
-        try:
-            self.schema = schema.inspect(self.db)
-            self.incremental = database.pragma(self.db, "auto_vacuum") == INCREMENTAL
-            pages = database.pragma(self.db, "freelist_count")
-            self.free_pages, self.free_bytes = pages, pages * database.pragma(self.db, "page_size")
-        except sqlite3.Error:
-            self.db.close()
-            raise
 
 
 @contextmanager
-def reading(path: str) -> Iterator[Index]:
+def reading(path: str) -> Iterator[Schema]:
     """Raises DamagedError for whatever SQLite cannot read, inside the block too."""
-    try:
-        index = Index(path)
-        try:
-            yield index
-        finally:
-            index.db.close()
-    except sqlite3.Error as error:
-        raise DamagedError(str(error)) from None
+    with database.reading(path) as db:
+        yield Schema(db, LAYOUT)
 
 
-def size_on_disk(path: str) -> tuple[int, int]:
-    """Bytes of the database and of its WAL."""
-    main, wal = (os.path.getsize(p) if os.path.exists(p) else 0 for p in (path, f"{path}-wal"))
-    return main, wal
+def lineage(db: database.Connection) -> list[tuple[str, str | None]]:
+    """Each session's id, with that of its parent."""
+    if not db.table_exists(None, "sessions"):
+        return []
+    query = (
+        "SELECT session_id || '', parent_session_id || '' FROM sessions WHERE session_id NOT NULL"
+    )
+    return list(database.select(db, query))
+
+
+def lineage_in_quarantine(path: str) -> list[tuple[str, str | None]]:
+    """Leaves the file as it is. Raises DamagedError, and always for a WAL: it cannot be read."""
+    if not os.path.basename(path).startswith(f"{FILE_NAME}.corrupt-"):
+        raise DamagedError("not a database")
+    address = database.uri(path, "mode=ro&immutable=1")
+    with database.as_damage(), closing(database.open_uri(address)) as db:
+        return lineage(db)

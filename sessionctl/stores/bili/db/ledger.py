@@ -4,18 +4,17 @@ Joining references to blobs in SQL costs four times one pass over the blobs, so 
 are read at once, each in its stored order, and matched here by a 64-bit hash of each key.
 """
 
-import sqlite3
 from array import array
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import repeat
 
 import msgspec
 
-from sessionctl.stores.bili.db.schema import Schema
+from sessionctl.stores.rows.schema import Schema
 from sessionctl.system import database
+from sessionctl.system.database import quoted, select
 
 _INTEGERS = msgspec.json.Decoder(list[int])
 _INLINE = ("_json", "bytes", "payload")
@@ -38,11 +37,11 @@ def _blob_sizes(path: str) -> dict[int, int]:
         FROM content WHERE rowid >= ? AND rowid < ? AND +hash IS NOT NULL"""
     sizes: dict[int, int] = {}
     shared: dict[int, int] = {}  # one object for each size, instead of one for each blob
-    with closing(database.connect(path)) as db:
+    with database.reading(path) as db:
         end = 0
-        while (start := db.execute(following, (end,)).fetchone()[0]) is not None:
+        while (start := db.execute(following, (end,)).get) is not None:
             end = start + _PAGE
-            hashes, listed = db.execute(query, (start, end)).fetchone()
+            hashes, listed = db.execute(query, (start, end)).get
             page = _INTEGERS.decode(listed)
             sizes.update(zip(_keys(hashes), map(shared.setdefault, page, page), strict=False))
     return sizes
@@ -51,24 +50,25 @@ def _blob_sizes(path: str) -> dict[int, int]:
 def _session_query(schema: Schema) -> str:
     """One session's inline bytes, and the hashes that it refers to."""
     sums = ["0"]
-    for table, owner in schema.owners.items():
+    for table, owner in [(table.name, table.owner) for table in schema.tables]:
         columns = [c for c in schema.columns[table] if c.endswith(_INLINE) and c.isidentifier()]
         if lengths := [f'total(length(CAST("{column}" AS BLOB)))' for column in columns]:
             sums.append(f"(SELECT {' + '.join(lengths)} FROM {table} WHERE {owner} = ?1)")
     hashes = [
-        f"(SELECT group_concat({column}) FROM {table} WHERE session_id = ?1)"
-        for table, column in schema.pointers
+        f"(SELECT group_concat({quoted(column)}) FROM {name} WHERE {owned.owner} = ?1)"
+        for name, column in schema.pointers
+        if (owned := schema.table(name))
     ]
     return f"SELECT {', '.join([' + '.join(sums), *hashes])} WHERE ?1 IS ?1"
 
 
 class Ledger:
-    def __init__(self, path: str, db: sqlite3.Connection, schema: Schema) -> None:
+    def __init__(self, path: str, schema: Schema) -> None:
         self._inline: dict[str, int] = {}
         self._blobs: dict[str, array[int]] = {}
         with ThreadPoolExecutor(1) as pool:
             reading = pool.submit(_blob_sizes, path) if schema.has("content") else None
-            self._read_sessions(db, schema)
+            self._read_sessions(schema)
             sizes = reading.result() if reading else {}
         self._sizes = {
             owner: array("q", map(sizes.get, keys, repeat(0)))
@@ -76,16 +76,19 @@ class Ledger:
         }
         for keys in self._blobs.values():
             _discard(sizes, keys)
+        if schema.additions:  # they may refer to any blob
+            sizes.clear()
         #: Blobs that no row refers to, whatever their refcount says.
         self.unreferenced_blobs, self.unreferenced_bytes = len(sizes), sum(sizes.values())
 
-    def _read_sessions(self, db: sqlite3.Connection, schema: Schema) -> None:
+    def _read_sessions(self, schema: Schema) -> None:
         # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
-        tables = {"sessions", *(table for table, _ in schema.pointers)} & schema.owners.keys()
-        listed = (db.execute(f"SELECT DISTINCT session_id FROM {table}") for table in tables)
+        db, pointing = schema.db, {"sessions", *(table for table, _ in schema.pointers)}
+        tables = [table for table in schema.tables if table.name in pointing]
+        listed = (select(db, f"SELECT DISTINCT {t.owner} FROM {t.name}") for t in tables)
         query = _session_query(schema)
         for owner in sorted({owner for rows in listed for (owner,) in rows}, key=str):
-            inline, *hashes = db.execute(query, (owner,)).fetchone()
+            inline, *hashes = next(select(db, query, (owner,)))
             self._inline[owner] = int(inline)
             self._blobs[owner] = array("q", {*_keys(",".join(filter(None, hashes)))})
 
@@ -102,3 +105,9 @@ class Ledger:
         for session_id in self._blobs.keys() - chosen if ours else ():
             _discard(ours, self._blobs[session_id])
         return sum(ours.values()) + sum(self._inline[session_id] for session_id in chosen)
+
+    def shares_blobs(self, session_ids: Collection[str]) -> bool:
+        """Whether any blob of theirs would stay for another session."""
+        ours = {key for owner in self._blobs.keys() & session_ids for key in self._blobs[owner]}
+        others = self._blobs.keys() - session_ids
+        return not all(ours.isdisjoint(self._blobs[owner]) for owner in others)
