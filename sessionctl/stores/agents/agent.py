@@ -39,6 +39,8 @@ class Agent(TranscriptStore):
     scanned: ClassVar[str] = ".*"
     #: The folders on the way to transcripts. A link is followed there, and nowhere else.
     linkable: ClassVar[str]
+    #: The program and its npm package, if its processes are its only sign of life.
+    process: ClassVar[tuple[str, str] | None] = None
     naming: ClassVar[Naming] = Naming()
     archived_folder: ClassVar[str | None] = None
     #: Where text outlives a removed session: globs below a root, and what such a file is.

@@ -121,5 +121,5 @@ class Found:
         self.unreadable.append(problem)
         if owner := self._layout.owner_of(root.name, folder):
             self.unreadable_of[owner] = problem
-        if not folder or self._layout.is_linkable(folder.partition("/")[0]):
+        elif not folder or self._layout.is_linkable(folder.partition("/")[0]):
             self.hidden.append(problem)

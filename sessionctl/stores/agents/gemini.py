@@ -29,6 +29,7 @@ class GeminiStore(AgentStore):
     default_home = (".gemini",)
     likely_homes = (".gemini*/.gemini",)
     resume = ("gemini", "--resume")
+    process = ("gemini", "@google/gemini-cli")
     scanned = "tmp"
     linkable = r"tmp(?:/[^/]+(?:/chats)?)?"
     rules = (

@@ -13,7 +13,7 @@ from sessionctl.model import DAY, Compaction, Problem, Reason, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.state.cache import FactCache
 from sessionctl.system import jsontext, native
-from sessionctl.system.processes import is_running
+from sessionctl.system.processes import Running, is_running
 
 _ELSEWHERE = Reason("live", "a process on another machine, or before a restart, may have it open")
 
@@ -65,6 +65,26 @@ def live_sessions(folder: str, suffix: str = ".json") -> dict[str, Live]:
     return found
 
 
+def open_in(processes: Sequence[Running], sessions: Sequence[Session]) -> dict[str, Live]:
+    """For an agent that leaves no marker: the sessions that its processes may have open.
+
+    Those are the ones that a command line names and, in a process's folder, the latest one and
+    any written since it started.
+    """
+    found: dict[str, Live] = {}
+    for process in processes:
+        line, folder = " ".join(process.arguments), os.path.normcase(process.cwd or "")
+        here = [s for s in sessions if s.project and os.path.normcase(s.project) == folder]
+        maybe = [
+            *(s for s in sessions if s.id in line),
+            *(s for s in here if s.files[-1].mtime >= process.started),
+            *sorted(here, key=lambda session: session.last_activity)[-1:],
+        ]
+        sign = Live(Reason("live", f"process {process.pid} may have it open"))
+        found |= {session.id: sign for session in maybe}
+    return found
+
+
 class Watch:
     """The Guard of an agent: it has no rows, and only watches for a session coming to life."""
 
@@ -80,7 +100,7 @@ class Watch:
         return 200
 
     def objection(self, session: Session, saved_rows: str | None) -> Reason | None:
-        return in_use(self._live.get(session.id), session.last_activity, time.time())
+        return in_use(self._live.get(session.id), session, time.time())
 
     def drop_rows(self, session: Session) -> None:
         pass
@@ -92,5 +112,8 @@ class Watch:
         return [], []
 
 
-def in_use(live: Live | None, last_activity: float, now: float) -> Reason | None:
-    return live.why if live and now - last_activity < live.patience else None
+def in_use(live: Live | None, session: Session, now: float) -> Reason | None:
+    if not live:
+        return None
+    last = max([session.last_activity, *(file.mtime for file in session.files)])
+    return live.why if now - last < live.patience else None

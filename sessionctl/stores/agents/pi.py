@@ -31,6 +31,7 @@ class PiStore(AgentStore):
     default_home = (".pi", "agent")
     likely_homes = (".pi/agent*", ".pi*/agent")
     resume = ("pi", "--session")
+    process = ("pi", "@earendil-works/pi-coding-agent")
     scanned = r"sessions|--.*--|[0-9]{4}-.*"
     linkable = r"sessions(?:/[^/]+)?|--[^/]*--"
     rules = (

@@ -12,14 +12,11 @@ from sessionctl.state.cache import FactCache
 from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import SESSION_KINDS
-from sessionctl.stores.agents.markers import Live, in_use
 from sessionctl.stores.transcripts.store import Facts
 from sessionctl.system import jsontext
 
 TRANSCRIPT = Reason("transcript", "gc never removes an agent's transcript; archive can")
 ORPHAN = Reason("orphan", "its transcript is gone, and this may be all that is left; archive can")
-#: Without one of these, what lacks a transcript is bookkeeping that an agent writes at any start.
-_WORTH_KEEPING = frozenset({"subagent", "workflow", "file-history", "spill"})
 _UNKNOWN = Facts()
 
 
@@ -40,7 +37,14 @@ def _name(listed: tuple[str | None, File]) -> str:
     return listed[1].path.rpartition(os.sep)[2]
 
 
-def last_written(files: Sequence[File]) -> float:
+def is_of_worth(companions: Sequence[File]) -> bool:
+    """Whether they are more than the bookkeeping that an agent writes at any start."""
+    return any(
+        file.kind in ("subagent", "workflow", "file-history", "spill") for file in companions
+    )
+
+
+def _last_written(files: Sequence[File]) -> float:
     return max([file.mtime_ns for file in files]) / 1e9
 
 
@@ -121,16 +125,16 @@ class Grouping:
         for facts in self._subagents.get(session_id, ()):
             dated = max(dated, facts.newest or 0)
         # A transcript that cannot be read may hold any date.
-        return max(dated, last_written(files)) if not dated or session_id in self._damage else dated
+        return (
+            max(dated, _last_written(files)) if not dated or session_id in self._damage else dated
+        )
 
     def _unarchivable(self, session_id: str) -> Reason | None:
         problem = self._found.unreadable_of.get(session_id) or self._damage.get(session_id)
         unread = problem and problem.code in ("inaccessible", "folder")
         return Reason("unreadable", str(problem)) if unread else None
 
-    def sessions(
-        self, marks: PinsAndTitles, live: Mapping[str, Live], now: float
-    ) -> Iterator[Session]:
+    def sessions(self, marks: PinsAndTitles) -> Iterator[Session]:
         agent, aliases, titles = self._agent, self._found.aliases, self._titles() | marks.titles
         pinned = Reason("pinned", f"pinned in {agent.title}")
         archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ()
@@ -155,30 +159,20 @@ class Grouping:
                 empty=all(facts.empty for facts in said),
                 needs=(*sorted(needs), *helpers.get(session_id, ())),
                 helper_of=said[0].helper_of,
-                in_use=in_use(live.get(session_id), last, now)
-                or (pinned if session_id in marks.pinned else None),
+                in_use=pinned if session_id in marks.pinned else None,
                 problem=self._damage.get(session_id),
                 exempt=TRANSCRIPT,
                 unarchivable=self._unarchivable(session_id),
                 archived=own[-1].path.rpartition(os.sep)[0].endswith(archived),
             )
 
-    def leftovers(self) -> Mapping[str, list[File]]:
-        """Companions whose transcript is gone, and not just out of sight, by session id."""
+    def orphans(self) -> Iterator[Session]:
+        """Companions whose transcript is gone, and not just out of sight."""
         if self._found.hidden or self._id_unknown:
-            return {}
+            return
         strays = "\n".join(relative for _, relative, _ in self._found.strays)
-        return {
-            session_id: files
-            for session_id, files in self._companions.items()
-            if session_id not in self._transcripts and session_id not in strays
-        }
-
-    def orphans(
-        self, leftovers: Mapping[str, Sequence[File]], live: Mapping[str, Live], now: float
-    ) -> Iterator[Session]:
-        for session_id, files in leftovers.items():
-            if _WORTH_KEEPING.isdisjoint(file.kind for file in files):
+        for session_id, files in self._companions.items():
+            if session_id in self._transcripts or session_id in strays or not is_of_worth(files):
                 continue
             last, said = self._last_activity(session_id, files, 0), self._subagents.get(session_id)
             yield Session(
@@ -189,7 +183,6 @@ class Grouping:
                 tuple(files),
                 project=said[0].project if said else None,
                 orphan=True,
-                in_use=in_use(live.get(session_id), last, now),
                 exempt=ORPHAN,
                 unarchivable=self._unarchivable(session_id),
             )

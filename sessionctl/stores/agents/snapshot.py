@@ -5,6 +5,8 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from sessionctl.model import (
     DAY,
     File,
@@ -25,11 +27,12 @@ from sessionctl.stores import junk
 from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import LOG_KINDS
-from sessionctl.stores.agents.markers import Live, Watch
+from sessionctl.stores.agents.markers import Live, Watch, in_use, open_in
 from sessionctl.stores.agents.mentions import Users, users_of
-from sessionctl.stores.agents.sessions import Grouping
+from sessionctl.stores.agents.sessions import Grouping, is_of_worth
 from sessionctl.stores.optional import Trace
 from sessionctl.stores.protocol import Guard
+from sessionctl.system.processes import running
 
 
 def _hold_for(folder: Problem) -> Hold:
@@ -54,11 +57,11 @@ class AgentSnapshot:
         except (OSError, DamagedError) as error:
             message = f"{agent.title}'s pins or signs of life cannot be read ({explain(error)})"
             holds.append(Hold("marks-unreadable", message, "Repair that file, then try again."))
-        now = policy.now if policy else 0
         grouping = Grouping(agent, found, self.cache, progress)
-        sessions = list(grouping.sessions(marks, self.live, now))
-        leftovers = self._unused(grouping.leftovers(), sessions, progress)
-        sessions += grouping.orphans(leftovers, self.live, now)
+        sessions = [*grouping.sessions(marks), *grouping.orphans()]
+        if policy:
+            self.live = {**self._signs_in_processes(sessions), **self.live}
+            sessions = self._with_life(self._less_shared_spills(sessions, progress), policy.now)
         logs = self._logs(sessions, progress) if policy and policy.logs and not holds else []
         problems = [*dict.fromkeys([*found.unreadable, *found.hidden]), *grouping.problems]
         inventory = Inventory(agent.name, sessions, logs, {}, holds, problems)
@@ -68,16 +71,33 @@ class AgentSnapshot:
     def _users(self, files: Sequence[File], among: Sequence[Session], progress: Progress) -> Users:
         return users_of(files, among, self.agent.naming, self.cache, progress)
 
-    def _unused(
-        self, leftovers: Mapping[str, list[File]], sessions: Sequence[Session], progress: Progress
-    ) -> Mapping[str, list[File]]:
-        """A spill that outlives its session for the sake of a fork is now that fork's."""
-        spills = [file for files in leftovers.values() for file in files if file.kind == "spill"]
-        users = self._users(spills if self.policy else [], sessions, progress).by_path
-        return {
-            session_id: [file for file in files if not users.get(file.path)]
-            for session_id, files in leftovers.items()
-        }
+    def _signs_in_processes(self, sessions: Sequence[Session]) -> Mapping[str, Live]:
+        process = self.agent.process
+        return open_in(running(*process), sessions) if process and sessions else {}
+
+    def look_for_life(self) -> Mapping[str, Live]:
+        """As `live`, but now."""
+        return {**self._signs_in_processes(self.inventory.sessions), **self.agent.live()}
+
+    def _with_life(self, sessions: list[Session], now: float) -> list[Session]:
+        return [
+            replace(session, in_use=why)
+            if session.id in self.live and (why := in_use(self.live[session.id], session, now))
+            else session
+            for session in sessions
+        ]
+
+    def _less_shared_spills(self, sessions: list[Session], progress: Progress) -> list[Session]:
+        """A spill that has outlived its session for the sake of a fork is no orphan's."""
+        orphans = {session.id: session for session in sessions if session.orphan}
+        spills = [f for orphan in orphans.values() for f in orphan.files if f.kind == "spill"]
+        users = self._users(spills, sessions, progress).by_path
+        shared = {path for path, ids in users.items() if ids - orphans.keys()}
+        rest = [
+            replace(orphan, files=tuple(f for f in orphan.files if f.path not in shared))
+            for orphan in orphans.values()
+        ]
+        return [s for s in sessions if not s.orphan] + [s for s in rest if is_of_worth(s.files)]
 
     def _logs(self, sessions: Sequence[Session], progress: Progress) -> list[LooseFile]:
         busy = {s.id for s in sessions if s.in_use} | (self.live.keys() - {s.id for s in sessions})
@@ -159,4 +179,4 @@ class AgentSnapshot:
         return [*inside, *junk.traces(self.agent, sessions)]
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> Guard:
-        return Watch(self.agent.live, self.cache)
+        return Watch(self.look_for_life, self.cache)
