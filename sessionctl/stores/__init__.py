@@ -18,6 +18,8 @@ REGISTRY = {
     "codex": "agents.codex:CodexStore",
     "gemini": "agents.gemini:GeminiStore",
     "pi": "agents.pi:PiStore",
+    "opencode": "opencode.store:OpenCodeStore",
+    "copilot": "agents.copilot:CopilotStore",
 }
 EVERY = tuple(REGISTRY)
 #: What gc and archive act on unless told otherwise.

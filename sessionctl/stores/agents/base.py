@@ -12,10 +12,6 @@ from sessionctl.stores.agents.snapshot import AgentSnapshot
 from sessionctl.stores.optional import Command
 
 
-def transcripts(session: Session) -> list[str]:
-    return [file.path for file in session.files if file.kind == "transcript"]
-
-
 class AgentStore(Agent):
     starts_afresh = False
     #: The command that resumes a session, up to its id.

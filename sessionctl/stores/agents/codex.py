@@ -2,74 +2,45 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from sessionctl.model import Entry, Reason, Session
+from msgspec.structs import replace
+
+from sessionctl.model import Policy, Progress, Session
 from sessionctl.model.errors import DamagedError
-from sessionctl.stores.agents import codex_rollouts, dialogue, jsonl
-from sessionctl.stores.agents.agent import Facts, PinsAndTitles
-from sessionctl.stores.agents.base import AgentStore, transcripts
+from sessionctl.stores.agents import codex_locks, codex_tables
+from sessionctl.stores.agents.agent import PinsAndTitles
+from sessionctl.stores.agents.codex_snapshot import CodexSnapshot, plain_path, threads_in
 from sessionctl.stores.agents.found import Found
-from sessionctl.stores.agents.layout import BELOW, ID, Rule
+from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.markers import Live
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.system.jsontext import dig, headline, text_or_none
+from sessionctl.stores.agents.with_rows import RowsStore
+from sessionctl.stores.optional import Command
+from sessionctl.stores.rows.layout import Database
+from sessionctl.system.jsontext import headline, text_or_none
+
+if TYPE_CHECKING:
+    from sessionctl.stores.rows.restoring import Rewrites
+
+# A rewind starts a file with an id of its own, by which forks and history rows name that file.
+_ROLLOUT = rf"rollout-.{{19}}-{ID}(?:_(?P<alias>{UUID}))?[^.]*\.jsonl(?:\.zst)?"
 
 
-def _is_locked(path: str) -> bool:
-    """The file outlives a killed writer, so only the lock on it counts."""
-    if sys.platform == "win32":
-        try:
-            with open(path, "rb") as file:
-                file.read(1)  # Windows locks are mandatory, and reach past the end of the file
-        except PermissionError:
-            return True
-        return False
-    import fcntl
-
-    try:
-        with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
-
-
-def _read_threads(path: str, marks: PinsAndTitles) -> None:
-    import sqlite3
-
-    from sessionctl.system import database
-
-    try:
-        with closing(database.connect(path)) as db:
-            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-            sections = "SELECT id FROM thread_sections WHERE name = 'Pinned'"
-            pinned = {row[0] for row in db.execute(sections)} if "thread_sections" in tables else ()
-            db.row_factory = sqlite3.Row
-            for row in map(
-                dict, db.execute("SELECT * FROM threads") if "threads" in tables else ()
-            ):
-                if row.get("is_pinned") or row.get("thread_section_id") in pinned:
-                    marks.pinned.add(row.get("id", ""))
-                if title := headline(row.get("name")):
-                    marks.titles[row.get("id", "")] = title
-    except sqlite3.Error as error:
-        raise DamagedError(f"{path}: {error}") from None
-
-
-class CodexStore(AgentStore):
+class CodexStore(RowsStore):
     name = "codex"
     title = "Codex CLI"
     variables = ("CODEX_HOME", "CODEX_SQLITE_HOME")
     default_home = (".codex",)
+    likely_homes = (".codex?*", ".config/codex")
     resume = ("codex", "resume")
+    scanned = "sessions|archived_sessions|tui-thread-reference-capabilities|shell_snapshots"
     linkable = "sessions|archived_sessions"
     archived_folder = "archived_sessions"
     rules = (
-        Rule("transcript", rf"sessions{BELOW}", rf"rollout-.{{19}}-{ID}[^.]*\.jsonl(?:\.zst)?"),
-        Rule("transcript", "archived_sessions", rf"rollout-.{{19}}-{ID}[^.]*\.jsonl(?:\.zst)?"),
+        Rule("transcript", rf"sessions{BELOW}|archived_sessions", _ROLLOUT),
         Rule("sidecar", "tui-thread-reference-capabilities", ID),
         # Not archived with its session: it holds the environment, API key included.
         Rule("shell-snapshot", "shell_snapshots", rf"{ID}(?:\.[0-9]+)?\.(?:sh|ps1)"),
@@ -80,65 +51,111 @@ class CodexStore(AgentStore):
         Rule("extensions", rf"(?:skills|packages|plugins){BELOW}"),
     )
     naming = Naming((b"shell_snapshots",), r"shell_snapshots/[\w-]+")
+    text_survives_in = {  # noqa: RUF012
+        "history.jsonl": "prompt history",
+        "session_index.jsonl": "session names, often the first prompt",
+        "logs_*.sqlite": "log rows, which can quote answers",
+        "memories": "memories drawn from sessions",
+    }
 
-    def read_facts(self, path: str) -> Facts:
-        ends = jsonl.Ends(path)
-        header = ends.header()
-        meta = header.get("payload") if header.get("type") == "session_meta" else None
-        base = text_or_none(dig(meta, "history_base", "thread_id"))
-        prompts = (
-            entry
-            for marker in (b'"UserMessage"', b'"user')
-            for record in ends.first(marker)
-            for entry in codex_rollouts.entries_in(record)
-        )
-        return Facts(
-            dialogue.first_prompt(prompts),
-            text_or_none(dig(meta, "cwd")),
-            ends.newest("timestamp"),
-            text_or_none(dig(meta, "id")),  # not session_id, which in a sub-agent is its parent's
-            (base,) if base else (),
-            text_or_none(dig(meta, "parent_thread_id")),
-        )
-
-    def conversation(
-        self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
-    ) -> Iterator[Entry]:
-        threads = (session, *needed())
-        return codex_rollouts.history(
-            session.id, [(s.id, p) for s in threads for p in transcripts(s)]
-        )
+    def scan(self, policy: Policy | None, progress: Progress) -> CodexSnapshot:
+        return CodexSnapshot(self, policy, progress)
 
     def live(self) -> Mapping[str, Live]:
-        folder, found = os.path.join(self.roots[0].path, "thread-writer-locks"), {}
-        for name in os.listdir(folder) if os.path.isdir(folder) else ():
-            with suppress(FileNotFoundError):
-                if re.fullmatch(rf"{ID}\.lock", name) and _is_locked(os.path.join(folder, name)):
-                    found[name.removesuffix(".lock")] = Live(Reason("live", "Codex holds its lock"))
-        return found
+        return dict.fromkeys(codex_locks.held(self.home), Live(codex_locks.HELD))
 
-    def _database_folders(self) -> set[str]:
-        import tomllib
-
-        root, configured = self.roots[0].path, None
-        path = os.path.join(root, "config.toml")
+    def _database_folders(self) -> list[str]:
+        """In Codex's order of preference."""
+        configured, path = None, os.path.join(self.home, "config.toml")
         with suppress(OSError, ValueError), open(path, encoding="utf-8-sig") as file:
+            import tomllib
+
             configured = text_or_none(tomllib.loads(file.read()).get("sqlite_home"))
-        named = filter(None, [configured, os.environ.get("CODEX_SQLITE_HOME")])
-        return {root, *(os.path.join(root, os.path.expanduser(folder)) for folder in named)}
+        named = filter(None, [configured, self.environment.get("CODEX_SQLITE_HOME")])
+        folders = [os.path.abspath(os.path.join(self.home, os.path.expanduser(f))) for f in named]
+        return list(dict.fromkeys([*folders, self.home]))
+
+    def databases(self) -> Sequence[Database]:
+        with suppress(OSError):  # `marks` fails on the same folder, which holds the store
+            for folder in self._database_folders():
+                if found := list(codex_tables.databases_in(folder)):
+                    return found
+        return []
 
     def marks(self, found: Found) -> PinsAndTitles:
+        """A pin counts in any of the folders, for this run may not see which one is in use."""
         marks = PinsAndTitles()
         if not found.by_kind["transcript"]:
             return marks
-        index = os.path.join(self.roots[0].path, "session_index.jsonl")
-        for _, line in jsonl.records(index, jsonl.OBJECT) if os.path.isfile(index) else ():
-            if title := headline(line.get("thread_name")):
-                marks.titles[str(line.get("id"))] = title
-        for folder in filter(os.path.isdir, sorted(self._database_folders())):
-            names = [
-                name for name in os.listdir(folder) if re.fullmatch(r"state_\d+\.sqlite", name)
-            ]
-            if names:
-                _read_threads(os.path.join(folder, max(names, key=lambda n: (len(n), n))), marks)
+        if os.path.isfile(index := os.path.join(self.home, "session_index.jsonl")):
+            from sessionctl.stores.transcripts import jsonl
+
+            for _, line in jsonl.records(index, jsonl.OBJECT):
+                if title := headline(line.get("thread_name")):
+                    marks.titles[str(line.get("id"))] = title
+        for folder in self._database_folders():
+            for state in codex_tables.databases_in(folder):
+                if state.name.startswith("state_"):
+                    marks.pinned.update(_pinned_in(state))
         return marks
+
+    def row_ids(self, session: Session) -> list[str]:
+        names = [os.path.basename(file.path) for file in session.files if file.kind == "transcript"]
+        rollouts = [each for name in names for each in re.findall(rf"_({UUID})", name)]
+        return [*dict.fromkeys([session.id, *rollouts])]
+
+    def rewrites(self, session: Session) -> "Rewrites":
+        def moved(cwd: Any) -> Any:
+            return cwd if session.project in (None, plain_path(cwd)) else session.project
+
+        return {
+            "threads.rollout_path": self._in_this_home,
+            "threads.cwd": moved,
+            "threads.thread_section_id": self._if_listed_in("thread_sections"),
+            "threads.project_id": self._if_listed_in("projects"),
+        }
+
+    def _in_this_home(self, rollout: Any) -> Any:
+        parts = re.fullmatch(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", plain_path(rollout) or "")
+        if not parts or os.path.realpath(parts[1]) == os.path.realpath(self.home):
+            return rollout
+        return os.path.join(self.home, *re.split(r"[/\\]", parts[2]))
+
+    def _if_listed_in(self, table: str) -> Callable[[Any], Any]:
+        """Codex blanks a thread's section or project when that is deleted, and so do we."""
+        from sessionctl.system.database import reading, select
+
+        listed = set()
+        with suppress(DamagedError), reading(self.databases()[0].path) as db:
+            listed = {key for (key,) in select(db, f"SELECT id FROM {table}")}
+        return lambda key: key if key in listed else None
+
+    def resume_command(self, session: Session) -> Command:
+        """Without -C, Codex goes back to the folder in the rollout, even one that is gone."""
+        command = super().resume_command(session)
+        where = ["-C", session.project] if session.project else []
+        return replace(command, arguments=[*command.arguments, *where])
+
+    # A rollout is never edited or moved: forks and rows hold offsets into it.
+
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        return relative
+
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        return chunks
+
+    def register_project(self, project: str) -> None:
+        """The thread's row tells Codex, and `resume_command` does."""
+
+
+def _pinned_in(state: Database) -> list[str]:
+    from sessionctl.stores.rows.schema import Schema
+    from sessionctl.system.database import reading
+
+    try:
+        with reading(state.path) as db:
+            return [thread.id for thread in threads_in(Schema(db, state.layout)) if thread.pinned]
+    except DamagedError as error:
+        raise DamagedError(f"{state.path}: {error}") from None

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from sessionctl.model import Reason
+
 
 class Table(Struct, frozen=True):
     """A table whose rows each belong to one session."""
@@ -33,6 +35,7 @@ class Layout(Struct, frozen=True):
     tables: Sequence[Table]  # parents first
     shared: Shared | None = None
     others: str = ""  # tables that we know and leave alone
+    keeping: Mapping[str, Reason] = {}  # tables in which a row keeps its session where it is
     session_columns: str = "session_id"  # what gives an unknown table away as holding sessions
     foreign_keys: str = ""  # the known ones to or from `tables`, as table.column
     triggers: str = ""  # those known to do no harm

@@ -85,7 +85,7 @@ class Schema:
         return " UNION ALL ".join(selects) or f"SELECT NULL AS key WHERE NULL {IN_IDS}"
 
     def unknown_data(self, ids: list[str] | None = None) -> dict[str, Reason]:
-        """The ids, of these or of all, that have data of which we do not know the meaning."""
+        """The ids, of these or of all, that have data which we do not know, or must not copy."""
         found: dict[str, Reason] = {}
         for label, table, column in self._strange:
             owner, source, bindings = quoted(table.owner), self.name(table.name), bound(ids or [])
@@ -98,7 +98,8 @@ class Schema:
                 tests.append(f"{quoted(column)} IS NOT :plain")
                 bindings["plain"] = self._default(table.name, column)
             query = f"SELECT DISTINCT {owner} FROM {source} AS strange WHERE {' AND '.join(tests)}"
-            why = Reason("unknown-data", f"it has data in {label}, unknown to this version")
+            unknown = Reason("unknown-data", f"it has data in {label}, unknown to this version")
+            why = self.layout.keeping.get(label, unknown)
             found |= {str(owner): why for (owner,) in select(self.db, query, bindings)}
         return found
 
@@ -143,7 +144,7 @@ class Schema:
             self.additions += [f"{shared.name}.{column}" for column in strange]
         described = {table.name for table in (*layout.tables, layout.shared) if table}
         for name in sorted(self.columns.keys() - described - set(layout.others.split())):
-            self.additions.append(name)
+            self.additions += [] if name in layout.keeping else [name]
             owners = [c for c in layout.session_columns.split() if self.has(name, c)]
             self._strange += [(name, Table(name, owner), None) for owner in owners]
 

@@ -1,0 +1,1 @@
+"""OpenCode. A session is rows in one database, which also holds credentials."""

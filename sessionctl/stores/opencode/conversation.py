@@ -1,0 +1,118 @@
+"""A session's dialogue, from OpenCode's database or from a copy of its rows."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from sessionctl.model import Entry
+from sessionctl.model.units import iso
+from sessionctl.stores.opencode.tables import LAYOUT
+from sessionctl.stores.rows.schema import Schema
+from sessionctl.stores.transcripts import content, jsonl
+from sessionctl.stores.transcripts.spills import Spills
+from sessionctl.system import database
+from sessionctl.system.jsontext import ANY, dig, number_or_none
+
+SPILLS = Spills(r"[Ss]aved to:? [^\n]{0,1000}?tool-output[/\\]+(tool_\w+)", "tool-output")
+_UNREADABLE = Entry("note", "text", "A damaged part of this conversation is left out.")
+
+#: A message's time in milliseconds, and its entries.
+_Message = tuple[float, Iterator[Entry]]
+
+
+def _data(schema: Schema, table: str, rowid: int, column: str = "data") -> Any:
+    """Rows are put in order by their numbers and read one at a time, for they can be huge."""
+    query = f"SELECT CAST({column} AS BLOB) FROM {table} WHERE rowid = ?"
+    return jsonl.parse(schema.db.execute(query, (rowid,)).get or b"", ANY)
+
+
+def _time(milliseconds: Any) -> tuple[float, str | None]:
+    number = number_or_none(milliseconds)
+    return number or 0, iso(number / 1000) if number else None
+
+
+def _part(role: str, part: Any, time: str | None) -> Iterator[Entry]:
+    match dig(part, "type"):
+        case None:
+            yield _UNREADABLE
+        case "text" if role == "summary":
+            yield from content.summary(part.get("text"), time)
+        case "text" if not part.get("synthetic"):
+            yield from content.said(role, part.get("text"), time)
+        case "reasoning":
+            yield from content.said("assistant", part.get("text"), time, "reasoning")
+        case "file":
+            yield from content.said(role, f"[{part.get('filename') or 'file'}]", time, "attachment")
+        case "tool":
+            name, state = part.get("tool") or part.get("name"), part.get("state")
+            yield content.called(name, dig(state, "input"), time)
+            results = (dig(state, key) for key in ("output", "content", "error"))
+            if result := next(filter(None, results), None):
+                yield content.returned(name, result, time)
+
+
+def _classic(schema: Schema, session_id: str) -> Iterator[_Message]:
+    if not schema.table("message") or not schema.table("part"):
+        return
+
+    def entries(rowid: int, parts: list[int], time: str | None) -> Iterator[Entry]:
+        message = _data(schema, "message", rowid)
+        role = "user" if dig(message, "role") == "user" else "assistant"
+        role = "summary" if dig(message, "summary") is True else role
+        for part in parts:
+            yield from _part(role, _data(schema, "part", part), time)
+
+    listed = "SELECT message_id, rowid FROM part WHERE session_id = ? ORDER BY message_id, id"
+    grouped = groupby(database.select(schema.db, listed, (session_id,)), lambda row: row[0])
+    parts = {message_id: [rowid for _, rowid in rows] for message_id, rows in grouped}
+    listed = "SELECT time_created, id, rowid FROM message WHERE session_id = ? ORDER BY 1, 2"
+    for created, message_id, rowid in list(database.select(schema.db, listed, (session_id,))):
+        order, time = _time(created)
+        yield order, entries(rowid, parts.get(message_id, []), time)
+
+
+def _newer_entries(kind: str, data: Any, time: str | None) -> Iterator[Entry]:
+    match kind if data is not None else None:
+        case None:
+            yield _UNREADABLE
+        case "user":
+            yield from content.typed(dig(data, "text"), time)
+        case "assistant":
+            yield from content.said("assistant", dig(data, "text"), time)
+            for part in content.listed(dig(data, "content")):
+                yield from _part("assistant", part, time)
+        case "shell":
+            yield from content.typed(f"!{content.as_text(dig(data, 'command'))}", time)
+            yield content.returned("shell", dig(data, "output"), time)
+        case "compaction":
+            yield from content.summary(dig(data, "summary"), time)
+
+
+def _newer(schema: Schema, session_id: str) -> Iterator[_Message]:
+    """What was said through the newer API, and then the prompts that it has yet to take up."""
+    listed = {
+        ("session_message", "data"): "type FROM session_message WHERE session_id = ? ORDER BY seq",
+        ("session_input", "prompt"): """'user' FROM session_input
+            WHERE session_id = ? AND promoted_seq IS NULL ORDER BY admitted_seq""",
+    }
+    for (table, column), rest in listed.items():
+        query = f"SELECT rowid, time_created, {rest}"
+        rows = list(database.select(schema.db, query, (session_id,))) if schema.table(table) else []
+        for rowid, created, kind in rows:
+            order, time = _time(created)
+            yield order, _newer_entries(kind, _data(schema, table, rowid, column), time)
+
+
+def entries_in(path: str, session_id: str) -> Iterator[Entry]:
+    """Raises DamagedError."""
+    with database.reading(path) as db:
+        schema = Schema(db, LAYOUT)
+        both = _classic(schema, session_id), _newer(schema, session_id)
+        for _, entries in heapq.merge(*both, key=lambda message: message[0]):
+            yield from entries
+
+
+def has_session(path: str, session_id: str) -> bool:
+    with database.reading(path) as db:
+        return bool(db.execute("SELECT count(*) FROM session WHERE id = ?", (session_id,)).get)
