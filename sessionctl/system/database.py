@@ -4,16 +4,13 @@ import errno
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 import apsw
 from msgspec import Struct
 
 from sessionctl.model.errors import DamagedError
-
-if TYPE_CHECKING:
-    import sqlite3
 
 Connection = apsw.Connection
 Bindings = Sequence[Any] | Mapping[str, Any]
@@ -113,15 +110,3 @@ def size_on_disk(path: str) -> tuple[int, int]:
             return 0
 
     return size(path), size(f"{os.path.realpath(path)}-wal")
-
-
-def connect(path: str, mode: Literal["ro", "rw"] = "ro") -> "sqlite3.Connection":
-    import sqlite3
-
-    db = sqlite3.connect(uri(path, f"mode={mode}"), uri=True, isolation_level=None)
-    db.text_factory = lambda data: data.decode(errors="replace")
-    return db
-
-
-def pragma(db: "sqlite3.Connection", name: str) -> int:
-    return int(db.execute(f"PRAGMA {name}").fetchone()[0])

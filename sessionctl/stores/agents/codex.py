@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -51,7 +51,7 @@ class CodexStore(RowsStore):
         Rule("extensions", rf"(?:skills|packages|plugins){BELOW}"),
     )
     naming = Naming((b"shell_snapshots",), r"shell_snapshots/[\w-]+")
-    text_survives_in = {  # noqa: RUF012
+    text_survives_in: ClassVar = {
         "history.jsonl": "prompt history",
         "session_index.jsonl": "session names, often the first prompt",
         "logs_*.sqlite": "log rows, which can quote answers",

@@ -83,7 +83,9 @@ class CodexSnapshot(RowsSnapshot):
         if not policy.logs or not schema.has("logs", "ts"):
             return None
         # Where no session is recent either, newer rows tell only of a server that sat idle.
-        recent = [s.last_activity > policy.cutoff or s.id in self.live for s in self.sessions.values()]
+        recent = [
+            s.last_activity > policy.cutoff or s.id in self.live for s in self.sessions.values()
+        ]
         idle = recent and not any(recent)
         age = {"cutoff": max(policy.cutoff, policy.now - HOUR) if idle else policy.cutoff}
         counting = "SELECT count(*) FILTER (WHERE ts <= :cutoff), count(*) FROM logs"

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -115,7 +116,7 @@ class CopilotStore(RowsStore):
         Rule("settings", "", r"(?:config|settings|mcp-config)\.json"),
         Rule("extensions", rf"(?:installed-plugins|skills|agents){BELOW}"),
     )
-    text_survives_in = {"command-history-state.json": "prompt history"}  # noqa: RUF012
+    text_survives_in: ClassVar = {"command-history-state.json": "prompt history"}
 
     def scan(self, policy: Policy | None, progress: Progress) -> CopilotSnapshot:
         return CopilotSnapshot(self, policy, progress)

@@ -177,7 +177,7 @@ class RowsSnapshot(AgentSnapshot):
                 look(path + end, "database") for path in outside for end in ("", "-wal", "-shm")
             ]
             counted = {**survey.files, root.name: list(filter(None, files))}
-            survey = replace(survey, roots=[*survey.roots, root], files=counted)
+            survey = replace(survey, files=counted)
         return replace(survey, findings=[*survey.findings, *findings])
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
