@@ -7,7 +7,7 @@ import pytest
 from sessionctl.stores import junk
 from sessionctl.stores.junk import writers
 from sessionctl.system.files import look
-from tests.support.marks import needs_proc
+from tests.support.marks import needs_proc, not_on_wine
 
 A, B = (f"aaaaaaaa-0000-4000-8000-00000000000{n}" for n in (1, 2))
 
@@ -30,6 +30,7 @@ class TestGrowing:
     def small_is_huge(self, monkeypatch):
         monkeypatch.setattr(writers, "HUGE", 100)
 
+    @not_on_wine("Restart Manager, which names a holder")
     def test_its_writer_is_named(self, yard, hold_open):
         task = yard.task(A, text="x" * 100, days=0.01)
         pid = hold_open(task)
