@@ -14,6 +14,12 @@ class DialogueStore(Protocol):
         """What the session's own transcripts hold, sub-agents included. No spill file is read."""
 
 
+@runtime_checkable
+class ConfidentialStore(Protocol):
+    def is_confidential(self, session: Session) -> bool:
+        """Whether any of it is, or may be, encrypted. Its files can be opened."""
+
+
 class Remnant(Struct, frozen=True):
     """Words that are in no session. The `session` only describes them."""
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sessionctl.stores.transcripts import jsonl
 from sessionctl.stores.transcripts.content import listed, text_of_parts
+from sessionctl.stores.transcripts.sources import opened
 from sessionctl.system.jsontext import dig
 
 #: What Gemini CLI puts in the model's mouth after a summary.
@@ -107,10 +108,14 @@ def replay(path: str) -> Iterator[jsonl.Record]:
     log = _Log()
     for offset, record in jsonl.records(path, jsonl.OBJECT):
         log.apply(offset, record)
-    with open(path, "rb") as file:
+    with opened(path) as file:
+        # A stream from an archive cannot go back.
+        held = {} if file.seekable() else dict(jsonl.records(path, jsonl.OBJECT))
 
         @lru_cache(maxsize=4)
         def pieces_at(offset: int) -> list[Any]:
+            if held:
+                return pieces(held[offset])
             line, _ = jsonl.read_line(file, path, file.seek(offset))
             return pieces(jsonl.parse(line, jsonl.OBJECT) or {})
 

@@ -1,6 +1,7 @@
 """Reading transcripts of any size. A torn or foreign line is ordinary, and is passed over."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -10,7 +11,8 @@ import msgspec
 
 from sessionctl.model.errors import DamagedError
 from sessionctl.model.units import parse_iso
-from sessionctl.stores.transcripts.long_text import MAX_RECORD, PIECE, abridged, opened
+from sessionctl.stores.transcripts.long_text import MAX_RECORD, PIECE, abridged
+from sessionctl.stores.transcripts.sources import opened
 from sessionctl.system import jsontext
 
 T = TypeVar("T")
@@ -132,10 +134,7 @@ class Skimmed:
         if self._whole:
             yield self._head
         elif self.path.endswith(".zst"):
-            before = last = b""
-            for block in self.blocks():
-                before, last = last, block
-            yield before + last
+            yield b"".join(deque(self.blocks(), maxlen=2))
         else:
             with open(self.path, "rb") as file:
                 end, size = file.seek(0, os.SEEK_END), PIECE // 4

@@ -4,18 +4,16 @@ The middle of a long JSON string stays in its file, and a mark stands for it. Re
 the abridged text, and `unabridged` puts the middle back, piece by piece, as the last step.
 """
 
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import IO
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from sessionctl.model import Entry
 from sessionctl.model.errors import DamagedError
+from sessionctl.stores.transcripts.sources import opened
 from sessionctl.system import jsontext
 
 #: The kind of an entry whose text goes on from that of the entry before it.
@@ -30,22 +28,6 @@ _MARK = re.compile(rf"{_SECRET}(\n|\\n)([0-9]+),([0-9]+),([0-9a-f]+);")
 _UNFINISHED = re.compile(
     rb"(?:\\u[dD][89abAB]..)?(?:\\(?:u.{0,3})?)?\Z|[\xc0-\xff][\x80-\xbf]{0,3}\Z", re.S
 )
-
-
-@contextmanager
-def opened(path: str) -> Iterator[IO[bytes]]:
-    """A transcript's bytes, whether or not it is compressed."""
-    with open(path, "rb", buffering=1 << 16) as file:
-        if not path.endswith(".zst"):
-            yield file
-            return
-        import zstandard
-
-        try:
-            stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-            yield io.BufferedReader(stream, PIECE)
-        except zstandard.ZstdError as error:
-            raise DamagedError(str(error)) from None
 
 
 def _aligned(chunks: Iterable[bytes]) -> Iterator[bytes]:

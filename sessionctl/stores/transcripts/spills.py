@@ -1,7 +1,9 @@
 """Tool results that an agent moved to a file, leaving a preview and a path."""
 
+import io
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -9,13 +11,15 @@ from msgspec import Struct
 
 from sessionctl.model import Entry, Session
 from sessionctl.stores.transcripts.long_text import PIECE, in_pieces
+from sessionctl.stores.transcripts.sources import opened
 from sessionctl.system import native
 from sessionctl.system.files import is_link
 
 
 def _lies_in(root: str, path: str) -> bool:
-    """Another user could plant a file in a shared temp folder."""
-    return os.path.realpath(path).startswith(os.path.join(root, "")) and native.is_mine(path)
+    """In a temp folder that all can write to, another user could have planted it."""
+    trusted = not os.stat(root).st_mode & stat.S_ISVTX or native.is_mine(path)
+    return trusted and os.path.realpath(path).startswith(os.path.join(root, ""))
 
 
 class Spills(Struct, frozen=True):
@@ -49,7 +53,7 @@ class Spills(Struct, frozen=True):
         for entry in entries:
             named = entry.kind == "tool-result" and preview.search(entry.text)
             if named and (path := self._find(named[1], session, roots)):
-                with open(path, encoding="utf-8", errors="replace", newline="") as file:
+                with opened(path) as data, io.TextIOWrapper(data, "utf-8", "replace", "") as file:
                     yield from in_pieces(entry, iter(partial(file.read, PIECE), ""))
             else:
                 yield entry
