@@ -142,10 +142,13 @@ def byte_holder(descriptor: int, offset: int) -> int | None:
 def _open_files() -> Iterator[tuple[int, os.stat_result]]:
     import psutil
 
-    # psutil gives None for what it may not look into, and skips a process that has ended.
-    for process in psutil.process_iter(["exe", "open_files"]):
-        paths = [process.info["exe"], *(file.path for file in process.info["open_files"] or ())]
-        for path in filter(None, paths) if process.pid != os.getpid() else ():
+    for process in psutil.process_iter():
+        paths = []
+        # psutil raises RuntimeError where libproc fails and sets no errno.
+        with suppress(psutil.Error, OSError, RuntimeError):
+            paths += [file.path for file in process.open_files()]
+            paths.append(process.exe())
+        for path in paths if process.pid != os.getpid() else ():
             with suppress(OSError):
                 yield process.pid, os.stat(path)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from sessionctl.model import File
-from sessionctl.model.errors import SettingsError, cause_of
+from sessionctl.model.errors import SettingsError, explain
 
 assert sys.platform != "win32"
 
@@ -38,32 +38,39 @@ def others_can_read(path: str) -> bool:
     return bool(os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH))
 
 
-def become_home_owner() -> None:
-    home = os.path.expanduser("~")
-    if os.geteuid() != 0 or not os.path.isdir(home) or (status := os.stat(home)).st_uid == 0:
-        return
+def _become(uid: int, gid: int) -> None:
     import pwd
 
     import msgspec
 
     try:
-        try:
-            user = pwd.getpwuid(status.st_uid)
-            os.initgroups(user.pw_name, user.pw_gid)
-            os.setgid(user.pw_gid)
-            os.environ.update(USER=user.pw_name, LOGNAME=user.pw_name)
-        except KeyError:
-            os.setgroups([])
-            os.setgid(status.st_gid)
-        os.setuid(status.st_uid)
-        # Modules are imported late, so Python, its libraries and this package must stay readable.
+        user = pwd.getpwuid(uid)
+    except KeyError:
+        os.setgroups([])
+    else:
+        os.initgroups(user.pw_name, gid := user.pw_gid)
+        os.environ.update(USER=user.pw_name, LOGNAME=user.pw_name)
+    os.setgid(gid)
+    # Modules are imported late, so Python, its libraries and this package must stay readable.
+    os.seteuid(uid)
+    try:
         for module in (os.__file__, msgspec.__file__, __file__):
             os.listdir(os.path.dirname(module))
+    finally:
+        os.seteuid(0)
+    os.setuid(uid)
+
+
+def become_home_owner() -> None:
+    home = os.path.expanduser("~")
+    if os.geteuid() != 0 or not os.path.isdir(home) or (status := os.stat(home)).st_uid == 0:
+        return
+    try:
+        _become(status.st_uid, status.st_gid)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
         raise SettingsError(
             f"{home} belongs to user {status.st_uid}, who could not use files that root left "
-            f"there, and sessionctl cannot switch to that user ({where}{cause_of(error)}). "
+            f"there, and sessionctl cannot switch to that user ({explain(error)}). "
             "Run it as that user, without sudo."
         ) from None
 

@@ -156,12 +156,12 @@ def _is_read_only(path: str) -> bool:
     return False
 
 
-def _patiently(action: Callable[[], None]) -> None:
+def _patiently(action: Callable[[], None], passing: int = win32.SHARING_VIOLATION) -> None:
     for pause in _PAUSES:
         try:
             return action()
         except PermissionError as error:
-            if error.winerror not in (win32.SHARING_VIOLATION, win32.ACCESS_DENIED):
+            if error.winerror not in (win32.SHARING_VIOLATION, passing):
                 raise
         time.sleep(pause)
     return action()
@@ -173,7 +173,7 @@ def _displace(path: str, action: Callable[[], None]) -> None:
     if read_only:
         os.chmod(path, stat.S_IWRITE)
     try:
-        _patiently(action)
+        action()
     except OSError:
         if read_only:
             os.chmod(path, stat.S_IREAD)
@@ -181,7 +181,8 @@ def _displace(path: str, action: Callable[[], None]) -> None:
 
 
 def unlink(path: str) -> None:
-    _displace(path, lambda: os.unlink(path))  # which takes a junction, and not what it leads to
+    # Of a junction, os.unlink takes the link alone.
+    _displace(path, lambda: _patiently(lambda: os.unlink(path)))
 
 
 def check_removable(path: str) -> None:
@@ -193,7 +194,8 @@ def check_removable(path: str) -> None:
 
 
 def replace(source: str, target: str) -> None:
-    _displace(target, lambda: os.replace(source, target))
+    # A target that is open makes it "access denied".
+    _displace(target, lambda: _patiently(lambda: os.replace(source, target), win32.ACCESS_DENIED))
 
 
 def rename_new(source: str, target: str) -> None:

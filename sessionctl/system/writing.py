@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import BinaryIO
 
 from sessionctl.model.errors import SessionctlError
@@ -10,6 +11,7 @@ from sessionctl.system import native
 from sessionctl.system.files import is_real_folder
 
 PARTIAL = ".sessionctl-partial"
+_serial = count()
 
 
 def create_private(path: str) -> BinaryIO:
@@ -42,7 +44,7 @@ def sync_folder(path: str) -> None:
 def replacing(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Write a private file that takes the place of `path` only if the block ends well."""
     folder = os.path.dirname(path)
-    partial = os.path.join(folder, f".{os.getpid()}{PARTIAL}")
+    partial = os.path.join(folder, f".{os.getpid()}-{next(_serial)}{PARTIAL}")
     try:
         with create_private(partial) as file:
             yield file

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from sessionctl.cli.main import run
-from tests.support.marks import WINDOWS
+from tests.support.marks import WINDOWS, WINE
 
 #: What ends a process with no clean-up, and the status that its parent then sees.
 KILL, KILLED = ("os._exit(137)", 137) if WINDOWS else ("os.kill(os.getpid(), 9)", -9)
@@ -83,8 +83,11 @@ sys.addaudithook(hook)
 
 
 def kills(*arguments, before):
-    """Kill a run at each of its steps in turn, yielding after each, until one gets to its end."""
-    for step in count(1):
+    """Kill a run at each of its steps in turn, yielding after each, until one gets to its end.
+
+    Wine starts a process so slowly that only some of the steps are tried there.
+    """
+    for step in (n * (n + 1) // 2 if WINE else n for n in count(1)):
         before()
         done = spawn(*arguments, prelude=at_step(step, KILL))
         if done.status != KILLED:

@@ -1,0 +1,68 @@
+"""sudo, and what permissions forbid."""
+
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from sessionctl.system import native
+from tests.support.marks import needs_modes, needs_root
+
+pytestmark = needs_modes
+
+USER = 54321
+AS_ROOT = """
+import os, pwd
+from sessionctl.model.errors import SettingsError
+from sessionctl.system import native
+
+def listdir(path):
+    if os.geteuid() and not {installed_for_all}:
+        raise OSError(13, "Permission denied", path)
+
+os.listdir = listdir
+try:
+    native.become_home_owner()
+    print(os.getuid(), os.geteuid(), os.getgid(), 0 in os.getgroups())
+except SettingsError as error:
+    print(error)
+"""
+
+
+def as_root(installed_for_all=True):
+    code = AS_ROOT.format(installed_for_all=installed_for_all)
+    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+
+
+@needs_root
+def test_root_becomes_the_owner_of_the_home(home):
+    assert as_root().startswith("0 0 ")
+    os.chown(home, USER, USER + 1)
+    assert as_root() == f"{USER} {USER} {USER + 1} False"
+    assert not native.is_mine(str(home))
+
+
+@needs_root
+def test_root_refuses_if_the_owner_could_not_run_this_python(home):
+    os.chown(home, USER, USER)
+    assert as_root(installed_for_all=False).endswith("Run it as that user, without sudo.")
+
+
+def test_a_file_in_a_folder_that_we_may_not_change_cannot_go(home, monkeypatch):
+    (home / "file").touch()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permission bits would not stop root
+    with pytest.raises(PermissionError) as caught:
+        native.check_removable(str(home / "file"))
+    assert caught.value.filename == str(home / "file")
+
+
+def test_another_users_file_in_a_sticky_folder_cannot_go(home, monkeypatch):
+    (home / "file").touch()
+    monkeypatch.setattr(os, "geteuid", lambda: USER)
+    native.check_removable(str(home / "file"))
+    home.chmod(0o1777)
+    with pytest.raises(PermissionError) as caught:
+        native.check_removable(str(home / "file"))
+    assert caught.value.errno == errno.EPERM
