@@ -21,6 +21,9 @@ _TAGS = content.Elements(
     *("session-start-hook", "task-notification", "tick", "goal"),
 )
 _INTERRUPTED = re.compile(r"\A\[Request interrupted by user[^\]\n]*\]\s*")
+#: These versions write a name where it is given. Later ones repeat it near the end of the file.
+_NAMES_ONCE = re.compile(r"[01]\.|2\.0\.")
+_REACH = 4 << 20
 _MESSAGE_ID = re.compile(rb'"uuid": ?"([^"]+)"')
 
 
@@ -70,7 +73,8 @@ def _entries(line: _Line) -> Iterator[Entry]:
 
 def _given_title(file: jsonl.Skimmed) -> str | None:
     titles, summaries = {}, {}
-    for record in file.having(b'-title"', b'"leafUuid"'):
+    once_only = _NAMES_ONCE.match(file.first_text("version") or "0.")
+    for record in file.having(b'-title"', b'"leafUuid"', reach=None if once_only else _REACH):
         match record.get("type"):
             case "custom-title":
                 titles["custom"] = headline(record.get("customTitle"))

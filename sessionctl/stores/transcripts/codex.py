@@ -101,7 +101,7 @@ class CodexReader(Reader):
         header = file.header()
         meta = header.get("payload") if header.get("type") == "session_meta" else None
         base = text_or_none(dig(meta, "history_base", "thread_id"))
-        records = file.having(b'"user"', b'"UserMessage"', b'"user_message"', b'"assistant"')
+        records = file.having(b'"user', b'"UserMessage"', b'"assistant"')
         prompt = first_prompt(codex_records.entries(records))
         return Facts(
             prompt,

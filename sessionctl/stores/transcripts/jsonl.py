@@ -20,7 +20,8 @@ T = TypeVar("T")
 Record = dict[str, Any]
 OBJECT = msgspec.json.Decoder(Record)
 #: A line up to this long is held whole.
-_LONG_LINE = 4 * PIECE
+_LONG_LINE = 1 << 20
+_BLOCK = 1 << 16
 
 
 def parse(line: bytes | bytearray, decoder: "msgspec.json.Decoder[T]") -> T | None:
@@ -81,12 +82,12 @@ def document(path: str) -> Any:
 def _blocks(path: str) -> Iterator[bytes]:
     """Whole lines, many at a time. The offsets in their marks mean nothing."""
     with opened(path) as file:
-        while block := file.read(PIECE):
-            start = block.rfind(b"\n") + 1
+        while block := file.read(_BLOCK):
             rest = file.readline(_LONG_LINE)
             if len(rest) < _LONG_LINE:
                 yield block + rest
             else:
+                start = block.rfind(b"\n") + 1
                 yield block[:start] + abridged(_rest_of_line(file, block[start:] + rest), "", 0)[0]
 
 
@@ -104,7 +105,7 @@ class Skimmed:
     def __init__(self, path: str) -> None:
         self.path = path
         self._head = next(_blocks(path), b"")
-        self._whole = len(self._head) < PIECE
+        self._whole = len(self._head) < _BLOCK
 
     def blocks(self) -> Iterator[bytes]:
         yield self._head
@@ -114,9 +115,18 @@ class Skimmed:
     def header(self) -> Record:
         return parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
 
-    def having(self, *markers: bytes) -> Iterator[Record]:
-        """In order. The file is read only as far as the caller goes."""
-        for block in self.blocks():
+    def _ends(self, reach: int) -> Iterator[bytes]:
+        if self.path.endswith(".zst") or os.path.getsize(self.path) <= 2 * reach:
+            yield from self.blocks()
+            return
+        with open(self.path, "rb") as file:
+            yield file.read(reach)
+            file.seek(-reach, os.SEEK_END)
+            yield file.read(reach)
+
+    def having(self, *markers: bytes, reach: int | None = None) -> Iterator[Record]:
+        """In order, read only as far as the caller goes, and only within `reach` of either end."""
+        for block in self._ends(reach) if reach else self.blocks():
             hits = [block.find(marker) for marker in markers]
             while (hit := min((hit for hit in hits if hit >= 0), default=-1)) >= 0:
                 end = block.find(b"\n", hit) + 1 or len(block)
@@ -137,7 +147,7 @@ class Skimmed:
             yield b"".join(deque(self.blocks(), maxlen=2))
         else:
             with open(self.path, "rb") as file:
-                end, size = file.seek(0, os.SEEK_END), PIECE // 4
+                end, size = file.seek(0, os.SEEK_END), _BLOCK // 4
                 while size < min(4 * end, MAX_RECORD // 8):
                     file.seek(max(end - size, 0))
                     yield file.read(size)

@@ -35,11 +35,21 @@ def _aligned(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks:
         data = rest + chunk
-        unfinished = _UNFINISHED.search(data.replace(b"\\\\", b"__"), max(len(data) - 12, 0))
+        plain = data.replace(b"\\\\", b"__") if b"\\" in data[-12:] else data
+        unfinished = _UNFINISHED.search(plain, max(len(data) - 12, 0))
         cut = unfinished.start() if unfinished else len(data)
         yield data[:cut]
         rest = data[cut:]
     yield rest
+
+
+def _unescaped_quotes(piece: bytes) -> int:
+    if (first := piece.find(b'"')) < 0:
+        return 0
+    if b"\\" not in piece:
+        return piece.count(b'"', first, piece.rfind(b'"') + 1)
+    plain = piece.replace(b"\\\\", b"")
+    return plain.count(b'"') - plain.count(b'\\"')
 
 
 def abridged(chunks: Iterable[bytes], path: str, offset: int) -> tuple[bytearray, int]:
@@ -48,8 +58,7 @@ def abridged(chunks: Iterable[bytes], path: str, offset: int) -> tuple[bytearray
     inner: list[int] = []  # where each of the latest pieces that lie within one string starts
     last = b""
     for piece in _aligned(chunks):
-        plain = piece.replace(b"\\\\", b"") if b'"' in piece else b""
-        quotes = plain.count(b'"') - plain.count(b'\\"')
+        quotes = _unescaped_quotes(piece)
         if in_string and not quotes and piece:
             if inner:
                 last = piece

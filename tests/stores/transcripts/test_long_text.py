@@ -44,7 +44,7 @@ def test_a_long_message_is_never_held_whole():
 
 
 def test_long_arguments_of_a_call_stay_json():
-    arguments = {"content": 'a "line"\n' * 400_000}
+    arguments = {"content": 'a "line"\n' * 600_000}
     call = {"type": "assistant", "message": {"content": [{"type": "tool_use", "input": arguments}]}}
     assert json.loads("".join(text for _, text in Transcript("claude", call).said())) == arguments
 
