@@ -6,7 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from sessionctl.model import UNRECOGNISED, File, Problem, Root
 from sessionctl.state import volumes
-from sessionctl.stores.agents.layout import Fit, Layout, is_sync_marker, kind_and_ids
+from sessionctl.stores.agents.layout import (
+    COMPANION_KINDS,
+    Fit,
+    Layout,
+    is_sync_marker,
+    kind_and_ids,
+)
 from sessionctl.system.files import Listing, is_link, is_within, walk
 
 
@@ -22,8 +28,9 @@ class Found:
     """The files of one home, sorted by the layout's rules."""
 
     def __init__(self, layout: Layout, roots: Sequence[Root]) -> None:
-        #: With the session id in each file's path.
+        #: With the session id in each file's path. File history is only among the companions.
         self.by_kind: defaultdict[str, list[tuple[str | None, File]]] = defaultdict(list)
+        self.companions: defaultdict[str, list[File]] = defaultdict(list)
         #: Sessions' own folders, by session id.
         self.folders: defaultdict[str, list[str]] = defaultdict(list)
         self.aliases: dict[str, str] = {}
@@ -104,8 +111,15 @@ class Found:
     def _sort(
         self, root: Root, folder: str, listing: Listing, fits: Sequence[Fit], *, owned: bool
     ) -> None:
-        files = self._files[root.name]
-        for name, status in listing.files:
+        files, entries = self._files[root.name], listing.files
+        if fits and fits[0].kind == "file-history" and (owner := fits[0].owner):
+            # Most of a home's files are these, and nobody asks for them by kind.
+            entries = [entry for entry in entries if is_sync_marker(entry[0])]
+            own = (entry for entry in listing.files if not entries or entry not in entries)
+            history = [listing.file(name, status, "file-history") for name, status in own]
+            self.companions[owner] += history
+            files += history
+        for name, status in entries:
             kind, session_id, alias = kind_and_ids(fits, name)
             file = listing.file(name, status, kind)
             files.append(file)
@@ -113,7 +127,9 @@ class Found:
                 self.by_kind[kind].append((session_id, file))
             elif not owned and ".json" in name:
                 self.strays.append((root, _joined(folder, name), file))
-            if alias and session_id:
+            if session_id and kind in COMPANION_KINDS:
+                self.companions[session_id].append(file)
+            if session_id and alias:
                 self.aliases[alias] = session_id
 
     def _note_unreadable(self, root: Root, problem: Problem) -> None:

@@ -13,9 +13,8 @@ ID = rf"(?P<id>{UUID})"
 ANY_NAME = ".*"
 BELOW = r"(?:/.*)?"
 #: Kinds that belong to a session and go into its archive.
-SESSION_KINDS = frozenset(
-    {"transcript", "title", "sidecar", "subagent", "workflow", "file-history", "spill"}
-)
+COMPANION_KINDS = frozenset({"title", "sidecar", "subagent", "workflow", "file-history", "spill"})
+SESSION_KINDS = COMPANION_KINDS | {"transcript"}
 #: Kinds that `gc --logs` may remove. Every kind in neither set is only ever counted.
 LOG_KINDS = frozenset({"debug-log", "shell-snapshot"})
 

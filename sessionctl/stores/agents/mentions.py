@@ -37,7 +37,7 @@ class Users(Struct, frozen=True):
 
 
 def _names_in(path: str, naming: Naming) -> Mentions:
-    from sessionctl.stores.transcripts.long_text import opened
+    from sessionctl.stores.transcripts.sources import opened
 
     found, carried = set(), b""
     with opened(path) as file:

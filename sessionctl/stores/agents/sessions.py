@@ -11,7 +11,6 @@ from sessionctl.model import HOUR, File, Problem, Progress, Reason, Session
 from sessionctl.state.cache import FactCache
 from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
-from sessionctl.stores.agents.layout import SESSION_KINDS
 from sessionctl.stores.transcripts.store import Facts
 from sessionctl.system import jsontext
 
@@ -37,6 +36,18 @@ def _name(listed: tuple[str | None, File]) -> str:
     return listed[1].path.rpartition(os.sep)[2]
 
 
+def _combined(earlier: Facts, later: Facts) -> Facts:
+    """Of two transcripts of one session."""
+    return Facts(
+        later.title or earlier.title,
+        later.project or earlier.project,
+        max(earlier.newest or 0, later.newest or 0),
+        needs=(*earlier.needs, *later.needs),
+        helper_of=earlier.helper_of,
+        empty=earlier.empty and later.empty,
+    )
+
+
 def is_of_worth(companions: Sequence[File]) -> bool:
     """Whether they are more than the bookkeeping that an agent writes at any start."""
     return any(
@@ -60,31 +71,32 @@ class Grouping:
         self._companions = self._gather_companions()
         self._subagents = self._read_subagents()
 
-    def _read_transcripts(self) -> Mapping[str, list[tuple[File, Facts]]]:
+    def _read_transcripts(self) -> Mapping[str, tuple[tuple[File, ...], Facts]]:
         listed = sorted(self._found.by_kind["transcript"], key=_name)
         files, reader = [file for _, file in listed], self._agent.read_facts
         read = self._cache.read("transcripts", files, reader, Facts, self._progress)
-        by_id = defaultdict(list)
+        by_id: dict[str, tuple[tuple[File, ...], Facts]] = {}
         for (named, file), facts in zip(listed, read, strict=True):
             known = _UNKNOWN if isinstance(facts, Problem) else facts
             session_id = known.id or named
             if not session_id:
                 session_id = jsontext.well_formed(os.path.basename(file.path).partition(".")[0])
                 self._id_unknown = True
-            if named and named != session_id:
+            elif named and named != session_id:
                 self._found.aliases.setdefault(named, session_id)
-            by_id[session_id].append((file, known))
+            if earlier := by_id.get(session_id):
+                by_id[session_id] = (*earlier[0], file), _combined(earlier[1], known)
+            else:
+                by_id[session_id] = (file,), known
             if isinstance(facts, Problem):
                 self.problems.append(facts)
                 self._damage.setdefault(session_id, facts)
         return by_id
 
     def _gather_companions(self) -> Mapping[str, list[File]]:
-        found, by_id = self._found, defaultdict(list)
-        for kind in sorted(SESSION_KINDS - {"transcript"}):
-            for session_id, file in found.by_kind[kind]:
-                if session_id:
-                    by_id[found.aliases.get(session_id, session_id)].append(file)
+        found, by_id = self._found, defaultdict[str, list[File]](list)
+        for session_id, files in found.companions.items():
+            by_id[found.aliases.get(session_id, session_id)] += files
         flat = [file for session_id, file in found.by_kind["subagent"] if not session_id]
         owners = self._cache.read("owners", flat, partial(_read_owner, self._agent), Text)
         for file, owner in zip(flat, owners, strict=True):
@@ -98,8 +110,8 @@ class Grouping:
         """Only of those written well after their session's newest record: no other is newer."""
         late = []
         for session_id, files in self._companions.items():
-            copies = self._transcripts.get(session_id, ())
-            since = max([facts.newest or 0 for _, facts in copies], default=0) + HOUR
+            _, said = self._transcripts.get(session_id, ((), _UNKNOWN))
+            since = (said.newest or 0) + HOUR
             late += [
                 (session_id, file)
                 for file in files
@@ -137,33 +149,31 @@ class Grouping:
     def sessions(self, marks: PinsAndTitles) -> Iterator[Session]:
         agent, aliases, titles = self._agent, self._found.aliases, self._titles() | marks.titles
         pinned = Reason("pinned", f"pinned in {agent.title}")
-        archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ()
+        archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ""
         helpers = defaultdict(list)
-        for session_id, copies in self._transcripts.items():
-            if parent := copies[0][1].helper_of:
-                helpers[parent].append(session_id)
-        for session_id, copies in self._transcripts.items():
-            own, said = zip(*copies, strict=True)
+        for session_id, (_, said) in self._transcripts.items():
+            if said.helper_of:
+                helpers[said.helper_of].append(session_id)
+        for session_id, (own, said) in self._transcripts.items():
             # Transcripts go last: until then, an interrupted archive run can be run again.
             files = (*self._companions.get(session_id, ()), *own)
-            last = self._last_activity(session_id, files, max([f.newest or 0 for f in said]))
-            needs = {aliases.get(need, need) for f in said for need in f.needs} - {session_id}
+            bases = said.needs and sorted({aliases.get(n, n) for n in said.needs} - {session_id})
             yield Session(
                 agent.name,
                 session_id,
                 session_id,
-                last,
+                self._last_activity(session_id, files, said.newest or 0),
                 files,
-                title=titles.get(session_id) or said[-1].title or said[0].title,
-                project=agent.project_of(own[-1].path, said[-1]) or said[0].project,
-                empty=all(facts.empty for facts in said),
-                needs=(*sorted(needs), *helpers.get(session_id, ())),
-                helper_of=said[0].helper_of,
+                title=titles.get(session_id) or said.title,
+                project=agent.project_of(own[-1].path, said),
+                empty=said.empty,
+                needs=(*bases, *helpers.get(session_id, ())),
+                helper_of=said.helper_of,
                 in_use=pinned if session_id in marks.pinned else None,
                 problem=self._damage.get(session_id),
                 exempt=TRANSCRIPT,
                 unarchivable=self._unarchivable(session_id),
-                archived=own[-1].path.rpartition(os.sep)[0].endswith(archived),
+                archived=bool(archived) and own[-1].path.rpartition(os.sep)[0].endswith(archived),
             )
 
     def orphans(self) -> Iterator[Session]:

@@ -127,7 +127,8 @@ class AgentSnapshot:
             return {}
         everyone, spills = self.inventory.sessions, [f for _, f in self.found.by_kind["spill"]]
         users = self._users(spills, everyone, progress)
-        owners = {f.path: s.id for s in everyone for f in s.files if f.kind == "spill"}
+        holders = everyone if spills else ()
+        owners = {f.path: s.id for s in holders for f in s.files if f.kind == "spill"}
         used: defaultdict[str, dict[File, frozenset[str]]] = defaultdict(dict)
         for file in spills:
             known = users.by_path[file.path] | set(filter(None, [owners.get(file.path)]))
