@@ -6,6 +6,7 @@ import os
 import pytest
 
 from sessionctl.model import Reason
+from sessionctl.system import native
 from sessionctl.system.files import look
 from sessionctl.system.locks import locked
 from tests.support.marks import needs_symlinks
@@ -49,6 +50,14 @@ def test_pi_output_belongs_to_the_transcript_that_names_it(yard):
     assert loose.claimed_by == (A,)
 
 
+def test_a_transcript_that_cannot_be_read_may_name_any_pi_output(yard):
+    yard.write(yard.temp / "pi-bash-0123456789abcdef.log")
+    transcript = yard.write("a.jsonl")
+    sessions = [yard.session(A, files=(look(str(transcript), "transcript"),))]
+    transcript.unlink()
+    assert yard.offered("pi", sessions, live={A}) == []
+
+
 def test_unknown_liveness_keeps_only_what_sessions_own(yard):
     yard.task(A)
     staged = yard.write(f"{STAGED}/a")
@@ -80,8 +89,26 @@ class TestRetention:
         sessions = [yard.session(A, project=str(yard.home / "work"))]
         assert yard.offered("qwen", sessions) == [log] * goes
 
+    def test_a_folder_that_projects_share_gets_the_longest(self, yard):
+        yard.write(".qwen/settings.json", '{"model": {"openAILoggingDir": "~/api"}}')
+        yard.write("work/.qwen/settings.json", '{"model": {"openAILogRetentionDays": 200}}')
+        yard.api_log("api", days=100)
+        assert yard.offered("qwen", [yard.session(A, project=str(yard.home / "work"))]) == []
+
 
 class TestFolders:
+    def test_a_part_that_cannot_be_listed_keeps_all(self, yard, monkeypatch):
+        yard.write(f"{STAGED}/old")
+        closed, list_folder = yard.write(f"{STAGED}/closed/file").parent, native.list_folder
+
+        def refuse(path):
+            if path == str(closed):
+                raise PermissionError(13, "Permission denied")
+            return list_folder(path)
+
+        monkeypatch.setattr(native, "list_folder", refuse)
+        assert yard.offered("codex") == []
+
     def test_one_recent_file_keeps_all(self, yard):
         yard.write(f"{STAGED}/old"), yard.write(f"{STAGED}/deep/new", days=6)
         assert yard.offered("codex") == []
@@ -149,6 +176,12 @@ class TestClaudeVersions:
         yard.write(f".local/state/claude/locks/{name}", text)
         assert (versions[9] not in yard.offered("claude")) == stays
 
+    @needs_symlinks
+    def test_all_stay_if_the_locks_cannot_be_listed(self, yard, versions):
+        (yard.home / ".local/bin/claude").symlink_to(versions[103])
+        yard.write(".local/state/claude/locks")
+        assert yard.offered("claude") == []
+
 
 class TestCopilotVersions:
     def install(self, yard, version, platform="linux-x64"):
@@ -161,6 +194,10 @@ class TestCopilotVersions:
         old, _ = self.install(yard, older), self.install(yard, newer)
         self.install(yard, "0.0.1", "universal")
         assert yard.offered("copilot") == [old]
+
+    def test_a_stray_file_is_no_newer_version(self, yard):
+        yard.write(self.install(yard, "1.0.9").parent.with_name("1.0.10"))
+        assert yard.offered("copilot") == []
 
     def test_a_held_one_stays(self, yard):
         old, _ = self.install(yard, "1.0.9"), self.install(yard, "1.0.10")
