@@ -11,6 +11,7 @@ from sessionctl.model.errors import SettingsError, cause_of
 from sessionctl.model.units import parse_duration, parsed
 from sessionctl.stream.fold import CANCELLED, COMPLETE, Fold
 from sessionctl.stream.reading import Watcher, fold_bytes
+from sessionctl.system.files import lies_in
 from sessionctl.system.signals import interrupt_once
 
 
@@ -59,6 +60,10 @@ def stream(
     # Checked first: a live answer that could not be saved would be lost.
     if target != "-" and not output.is_writable(target):
         raise SettingsError(f"--output: {target} cannot be written")
+    if target != "-" and lies_in(
+        os.path.expanduser(target), filter(os.path.isfile, [request or source])
+    ):
+        raise SettingsError(f"--output: {target} is the input, and is never overwritten")
     with interrupt_once():
         with terminal.progress() as progress:
 

@@ -359,3 +359,9 @@ def test_an_event_of_many_short_lines_costs_its_size():
     tracemalloc.stop()
     assert held < 50 * len(lines)
     assert framer.unclosed() == (b"", b"\n".join([b"ab"] * 50_000))
+
+
+def test_the_record_never_takes_the_place_of_its_stream(ctl, home):
+    (home / "dump").write_bytes(HELLO + STOP)
+    ctl("stream", "dump", "-o", home / "dump", status=2)
+    assert (home / "dump").read_bytes() == HELLO + STOP
