@@ -1,11 +1,12 @@
 import sys
 
-from benchmarks import agents, archives, database, proxy, streams
+from benchmarks import agents, archives, database, opencode, proxy, streams
 
 GROUPS = {
     "proxy": proxy.run,
     "record": proxy.one_large_record,
     "database": database.run,
+    "opencode": opencode.run,
     "agents": agents.run,
     "files": agents.many_files,
     "archives": archives.run,

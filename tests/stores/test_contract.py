@@ -9,6 +9,7 @@ from sessionctl.model import PRIMARY_KINDS, UNRECOGNISED, no_progress
 from sessionctl.stores import REGISTRY, open_store
 from sessionctl.stores.optional import MovableStore, ResumableStore, TracingSnapshot
 from sessionctl.system.files import is_within
+from tests.support.agent_databases import copilot, opencode
 from tests.support.agents import NAMES, Agents, uid
 from tests.support.running import tree
 from tests.support.scanning import policy, scan, sessions
@@ -26,6 +27,7 @@ def _proxy(home, key, age, prompt):
 
 #: Each writes one session, last active `age` days ago, into the store's default home.
 BUILDERS = {"billion-context": _proxy} | {name: _agent(name) for name in NAMES}
+BUILDERS |= {"opencode": opencode, "copilot": copilot}
 AGENTS = [name for name in REGISTRY if name != "billion-context"]
 
 each_store = pytest.mark.parametrize("name", REGISTRY)

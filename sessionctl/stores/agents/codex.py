@@ -1,8 +1,11 @@
-"""Codex CLI. Its files are found by scanning, because the paths in its database go stale."""
+"""Codex CLI. Its files are found by scanning, because the paths in its database go stale.
+
+A rollout is never edited, even when its project moves: forks and rows hold offsets into it.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -135,19 +138,6 @@ class CodexStore(RowsStore):
         command = super().resume_command(session)
         where = ["-C", session.project] if session.project else []
         return replace(command, arguments=[*command.arguments, *where])
-
-    # A rollout is never edited or moved: forks and rows hold offsets into it.
-
-    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
-        return relative
-
-    def moved_bytes(
-        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
-    ) -> Iterator[bytes]:
-        return chunks
-
-    def register_project(self, project: str) -> None:
-        """The thread's row tells Codex, and `resume_command` does."""
 
 
 def _pinned_in(state: Database) -> list[str]:

@@ -135,9 +135,6 @@ class CopilotStore(RowsStore):
                     found[name] = Live(Reason("live", f"process {pid} is running it"))
         return found
 
-    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
-        return relative
-
     def moved_bytes(
         self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
     ) -> Iterator[bytes]:
@@ -146,6 +143,3 @@ class CopilotStore(RowsStore):
         line = f"cwd: {json.dumps(new, ensure_ascii=False)}".encode(errors="replace")
         value = rb"(?m)^cwd:[^\r\n]*(?:\r?\n[ \t][^\r\n]*)*"  # a long one is folded
         return iter([re.sub(value, lambda _: line, b"".join(chunks), count=1)])
-
-    def register_project(self, project: str) -> None:
-        """Copilot keeps no list of projects."""

@@ -5,7 +5,7 @@ SQLite is imported late, so that an agent that is not installed costs no start-u
 
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -48,6 +48,18 @@ class RowsStore(AgentStore):
     def rewrites(self, session: Session) -> "Rewrites":
         """What has to change in its packed rows, where the home or the project has moved."""
         return {}
+
+    def moved_path(self, root: str, relative: str, old: str, new: str) -> str:
+        """None of these agents files its sessions by project: `rewrites` tells it of a move."""
+        return relative
+
+    def moved_bytes(
+        self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
+    ) -> Iterator[bytes]:
+        return chunks
+
+    def register_project(self, project: str) -> None:
+        """Each learns of a project from its sessions."""
 
     def database_for(self, name: str) -> Database | None:
         """Where packed rows of this name go. None if the session resumes without them."""
