@@ -6,28 +6,17 @@ from contextlib import ExitStack, contextmanager
 
 import msgspec
 
-from sessionctl.engine.sessions import Known, needed_by
-from sessionctl.model import PRIMARY_KINDS, Entry, Session
+from sessionctl.engine.sessions import Listed, needed_by, readable
+from sessionctl.model import Entry, Session
 from sessionctl.model.units import iso
 from sessionctl.system.files import CHUNK
 from sessionctl.system.jsontext import well_formed
-from sessionctl.vault import catalog
 
 _HEADINGS = {"tool-call": "tool call", "tool-result": "tool result", "reasoning": "reasoning"}
 
 
 @contextmanager
-def readable(session: Session) -> Iterator[Session]:
-    """The session with files that can be opened, unpacked for the while if it is archived."""
-    if session.archive:
-        with catalog.unpacked(session.archive, PRIMARY_KINDS | {"companion"}) as unpacked:
-            yield unpacked
-    else:
-        yield session
-
-
-@contextmanager
-def conversation(chosen: Known, known: Sequence[Known]) -> Iterator[Iterator[Entry]]:
+def conversation(chosen: Listed, known: Sequence[Listed]) -> Iterator[Iterator[Entry]]:
     with ExitStack() as stack:
 
         def needed() -> list[Session]:

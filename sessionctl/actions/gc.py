@@ -1,138 +1,131 @@
-"""Gathers what a plan depends on, and takes plans through the sweep."""
+"""gc: remove what can be rebuilt."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from sessionctl.engine.collect import Context, evict, items, plan
-from sessionctl.engine.remove import sweep
-from sessionctl.model import File, Inventory, Item, Outcome, Plan, Policy, Progress, Session
+from sessionctl.actions.report import alone, failing_alone
+from sessionctl.engine import collect, plans
+from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.workspace import Scanned, Workspace
+from sessionctl.model import File, Hold, Item, Outcome, Plan, Policy, Progress, no_progress
 from sessionctl.model.errors import explain
-from sessionctl.state import pins
-from sessionctl.state import runs as memory
-from sessionctl.state.audit import AuditLog, audit_log
-from sessionctl.stores.optional import DatabaseSnapshot
-from sessionctl.stores.protocol import Snapshot, Store
-from sessionctl.system.processes import open_files
-from sessionctl.system.signals import deferred_stop
-from sessionctl.vault import catalog
+from sessionctl.state import runs, unfinished
+
+STORED_RESULTS_NOTE = (
+    "Stored tool results go with their expired sessions, as in the proxy's own sweep, and cannot "
+    "be rebuilt. sessionctl tidy archives such sessions instead."
+)
+LOGS_NOTE = "Old logs and temporary output cannot be rebuilt. No session needs them to resume."
 
 
-class Prepared(Struct, frozen=True):
-    """One store, scanned and judged."""
-
-    store: Store
-    inventory: Inventory
-    plan: Plan
-    snapshot: Snapshot
-
-
-def _doomed(plan: Plan) -> list[Session]:
-    return [step.session for step in plan.steps if step.session]
+class GcReport(Struct, frozen=True):
+    outcome: Outcome  # of a dry run, what would happen
+    reclaimable: int
+    holds: Sequence[Hold]
+    notes: Sequence[str]
+    size_after: int | None = None  # of the stores, when there is a limit
+    warning: str | None = None
 
 
-def prepare(
-    store: Store, policy: Policy, pinned: Collection[pins.Pin], progress: Progress
-) -> Prepared:
-    snapshot = store.scan(policy, progress)
-    inventory = snapshot.inventory
-    archives, _ = catalog.archives(store.name)
-    context = Context(
-        pinned=pins.ids_in(pinned, store.name),
-        needed={key for archive in archives for key in archive.manifest.session.needs},
-        open_files=open_files() if policy.logs and inventory.loose_files else (),
-        unfinished=memory.unfinished(store.name),
-    )
-    planned = plan(inventory, policy, context)
-    forecast = (
-        next(iter(snapshot.forecast(_doomed(planned), collecting=True)), None)
-        if isinstance(snapshot, DatabaseSnapshot)
-        else None
-    )
-    return Prepared(store, inventory, replace(planned, compaction=forecast), snapshot)
-
-
-def distinct(files: Iterable[File], seen: set[tuple[int, int]]) -> list[File]:
+def distinct(files: Iterable[File], seen: set[tuple[int, int]]) -> Iterable[File]:
     """Without second links to a file, which is how du counts."""
-    found = []
     for file in files:
         if file.links > 1:
             if (file.device, file.inode) in seen:
                 continue
             seen.add((file.device, file.inode))
-        found.append(file)
-    return found
+        yield file
 
 
-def fit(
-    prepared: Sequence[Prepared], max_size: int, progress: Progress
-) -> tuple[list[Prepared], int]:
-    """Extend the plans toward a size limit. Also returns the stores' size before any sweep."""
+def _total_size(scanned: Sequence[Scanned], progress: Progress) -> int:
     seen: set[tuple[int, int]] = set()
-    total = 0
-    for each in prepared:
-        for files in each.snapshot.survey(False, progress).files.values():
-            total += sum(file.size for file in distinct(files, seen))
-    planned = sum(item.bytes for each in prepared for item in items(each.plan))
-    plans = [each.plan for each in prepared]
-    plans = evict(plans, [each.inventory for each in prepared], total - planned - max_size)
-    return [replace(each, plan=new) for each, new in zip(prepared, plans, strict=True)], total
-
-
-def _in_order(found: Iterable[Item]) -> list[Item]:
-    return sorted(found, key=lambda item: item.path)
-
-
-def expected(prepared: Sequence[Prepared]) -> Outcome:
-    """What `collect` does if nothing changes or fails, which is what a dry run shows."""
-    plans = [each.plan for each in prepared]
-    return Outcome(
-        _in_order(item for plan in plans for item in items(plan)),
-        [kept for plan in plans for kept in plan.kept],
-        freed_inside=sum(plan.compaction.freed_inside for plan in plans if plan.compaction),
+    listed = (
+        files for each in scanned for files in each.snapshot.survey(False, progress).files.values()
     )
+    return sum(file.size for files in listed for file in distinct(files, seen))
 
 
-def _remember(prepared: Sequence[Prepared], outcome: Outcome, audit: AuditLog) -> None:
+def _items(planned: Iterable[Plan]) -> list[Item]:
+    return [item for plan in planned for item in collect.items(plan)]
+
+
+def notes_on(planned: Sequence[Plan]) -> list[str]:
+    """Where a plan takes something that cannot be rebuilt."""
+    removals = [removal for plan in planned for removal in plan.removals]
+    results = any(session.stored_results for r in removals for session in r.sessions)
+    logs = any(removal.reason in ("old-log", "over-size") for removal in removals)
+    return [STORED_RESULTS_NOTE] * results + [LOGS_NOTE] * logs
+
+
+def holds_of(scanned: Sequence[Scanned], planned: Sequence[Plan]) -> list[Hold]:
+    """Among several stores, a program that is not installed is no cause for doubt."""
+    pairs = zip(scanned, planned, strict=True)
+    return [
+        hold
+        for each, plan in pairs
+        for hold in plan.holds
+        if each.is_present or len(scanned) == 1 or hold.code != "no-sessions-folder"
+    ]
+
+
+def sweep(scanned: Scanned, plan: Plan, run: Run) -> Outcome:
+    if not plan.folders:
+        return carry_out(plan, run, scanned.snapshot.guard(plan.sessions, collecting=True))
+    unfinished.begin(plan)
+    outcome = carry_out(plan, run, scanned.snapshot.guard(plan.sessions, collecting=True))
+    if not outcome.interrupted:
+        unfinished.end(plan, (failure.path for failure in outcome.failed))
+    return outcome
+
+
+def record_run(outcome: Outcome, holds: Sequence[Hold], run: Run) -> None:
     if outcome.items or outcome.failed:
-        audit.write(
+        run.audit.write(
             "sweep",
             removed=len(outcome.items),
-            bytesFreed=sum(item.bytes for item in outcome.items),
+            bytesFreed=outcome.freed,
             failed=len(outcome.failed),
             interrupted=outcome.interrupted,
         )
-    holds = {hold.code: hold.message for each in prepared for hold in each.plan.holds}
     held = {kept.why.code for kept in outcome.kept}
     saw_nothing = not held and not outcome.items
-    skipped = [message for code, message in holds.items() if code in held or saw_nothing]
+    skipped = "; ".join({h.message: None for h in holds if h.code in held or saw_nothing})
     if outcome.failed:
-        memory.record(memory.Run(time.time(), "failed", str(outcome.failed[0])))
+        runs.record(runs.Run(time.time(), "failed", str(outcome.failed[0])))
     elif outcome.interrupted:
-        memory.record(memory.Run(time.time(), "interrupted"))
+        runs.record(runs.Run(time.time(), "interrupted"))
     else:
-        memory.record(memory.Run(time.time(), "skipped" if skipped else "ok", "; ".join(skipped)))
+        runs.record(runs.Run(time.time(), "skipped" if skipped else "ok", skipped))
 
 
-def collect(prepared: Sequence[Prepared], policy: Policy, progress: Progress) -> Outcome:
-    """The caller has held the lock since before the scan."""
-    outcomes = []
-    with deferred_stop() as stopped, audit_log() as audit:
-        for each in prepared:
-            memory.begin(each.plan)
-            guard = each.snapshot.guard(_doomed(each.plan), collecting=True)
-            outcomes.append(sweep(each.plan, guard, audit, stopped, progress))
-            if not stopped():
-                memory.end(each.plan, (failure.path for failure in outcomes[-1].failed))
-        outcome = Outcome(
-            _in_order(item for outcome in outcomes for item in outcome.items),
-            [kept for outcome in outcomes for kept in outcome.kept],
-            [failure for outcome in outcomes for failure in outcome.failed],
-            sum(outcome.freed_inside for outcome in outcomes),
-            stopped(),
-        )
-        _remember(prepared, outcome, audit)
-    unlogged = audit.error and f"the audit log was not written: {explain(audit.error)}"
-    return replace(outcome, warning=unlogged or None)
+def unlogged(run: Run) -> str | None:
+    return f"the audit log was not written: {explain(run.audit.error)}" if run.audit.error else None
+
+
+def gc(
+    workspace: Workspace, policy: Policy, *, dry_run: bool = False, progress: Progress = no_progress
+) -> GcReport:
+    with alone(dry_run):
+        scanned = workspace.scan(policy, progress)
+        planned, size, warning = [plans.collecting(each, policy) for each in scanned], None, None
+        if policy.max_size is not None:
+            size = _total_size(scanned, progress)
+            excess = size - sum(item.bytes for item in _items(planned)) - policy.max_size
+            planned = collect.evict(planned, [each.inventory for each in scanned], excess)
+        holds, outcome = holds_of(scanned, planned), Outcome(failed=list(workspace.failed))
+        expected = _items(planned)
+        if dry_run:
+            outcome.items, outcome.kept = expected, [k for plan in planned for k in plan.kept]
+            outcome.freed_inside = sum(c.freed_inside for p in planned for c in p.compactions)
+        else:
+            with running(progress) as run:
+                for each, plan in zip(scanned, planned, strict=True):
+                    with failing_alone(outcome, each.store.home):
+                        outcome.add(sweep(each, plan, run))
+                record_run(outcome, holds, run)
+            warning = unlogged(run)
+    outcome.items.sort(key=lambda item: item.path)
+    reclaimable, after = sum([item.bytes for item in expected]), size and size - outcome.removed
+    return GcReport(outcome, reclaimable, holds, notes_on(planned), after, warning)

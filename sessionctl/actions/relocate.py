@@ -9,13 +9,12 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from sessionctl.engine.unlink import CHANGED, Remover
+from sessionctl.engine.unlink import CHANGED, Unlinker, prune
 from sessionctl.model import File, Problem, Progress
 from sessionctl.model.errors import SessionctlError, SettingsError, cause_of
 from sessionctl.model.units import counted, size_text
 from sessionctl.state import paths
 from sessionctl.stores.bili import relocation
-from sessionctl.stores.bili.roots import NAME
 from sessionctl.system.files import CHUNK, digest_of, if_unchanged, is_within, look, volume_of, walk
 from sessionctl.system.writing import (
     PARTIAL,
@@ -232,18 +231,20 @@ def verify(moves: Sequence[Move], contents: Contents, progress: Progress) -> Non
         )
 
 
-def remove_old(contents: Contents, remover: Remover, stopped: Callable[[], bool]) -> None:
+def remove_old(
+    contents: Contents, remover: Unlinker, failed: list[Problem], stopped: Callable[[], bool]
+) -> None:
     for file in {file.path: file for file, _ in contents.files}.values():
         if stopped():
             return
-        if remover.remove(file, NAME, None, "relocated") == CHANGED:
-            remover.failed.append(Problem(file.path, _CHANGED_SINCE))
+        if remover.unlink(file, None, "relocated") == CHANGED:
+            failed.append(Problem(file.path, _CHANGED_SINCE))
     for source, _ in contents.links:
         try:
             if look(source):  # an editor saves by putting a file in the link's place
-                remover.failed.append(Problem(source, _CHANGED_SINCE))
+                failed.append(Problem(source, _CHANGED_SINCE))
             else:
                 discard(source)
         except OSError as error:
-            remover.failed.append(Problem(source, cause_of(error)))
-    remover.prune(source for source, _ in contents.folders)
+            failed.append(Problem(source, cause_of(error)))
+    prune(source for source, _ in contents.folders)

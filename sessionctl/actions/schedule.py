@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from sessionctl import stores
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model.errors import SessionctlError, SettingsError
-from sessionctl.model.units import parse_duration, parsed
 from sessionctl.schedule import crontab, launchd, systemd, task_scheduler
 from sessionctl.schedule.job import Job, daily
 from sessionctl.schedule.scheduler import Installed, Scheduler
@@ -76,13 +76,11 @@ def _clock(text: str) -> tuple[int, int]:
 
 
 def _check(options: GcOptions | TidyOptions) -> None:
+    workspace = Workspace(["all"])
     if isinstance(options, GcOptions):
-        loaded = settings.load(options.older_than, options.max_tokens)
-        loaded.policy(options.logs, options.max_size, options.vacuum)
-        return
-    for name, value in asdict(options).items():
-        if name != "backup" and value not in (None, "never"):
-            parsed(f"--{name.replace('_', '-')}", value, parse_duration)
+        workspace.policy(**asdict(options))
+    else:
+        workspace.settings.tidy("", settings.TidyRules(), asdict(options))
 
 
 def _broken(names: Sequence[str]) -> list[str]:

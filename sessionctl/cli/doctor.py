@@ -1,14 +1,14 @@
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
 
-from sessionctl import stores
 from sessionctl.actions.doctor import report, usage
 from sessionctl.cli import options, terminal
 from sessionctl.cli.terminal import paragraph, short_path, styled, table
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model.units import counted, duration_text, size_text
-from sessionctl.state import settings as config
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _Report = Mapping[str, Any]
@@ -21,7 +21,7 @@ def doctor(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show what fills the disk, what gc would free, and what is wrong.
+    """Show what fills the disk, what tidy would free, and what is wrong.
 
     Changes nothing. Exits 1 only if a finding is an error.
 
@@ -30,10 +30,8 @@ def doctor(
       sessionctl doctor
       sessionctl doctor --store claude --verify
     """
-    settings = config.load()
     with terminal.progress() as progress:
-        chosen = stores.present(store)
-        found = report.examine(chosen, settings, settings.policy(), verify, progress)
+        found = report.examine(Workspace(store), verify=verify, progress=progress)
     if as_json:
         terminal.emit_json(found)
     else:
@@ -62,15 +60,13 @@ def _shares(rows: Sequence[_Report], name: str, unit: str, total: int, indent: s
     )
 
 
+def _place(root: _Report) -> str:
+    name, source = styled(root["name"].ljust(8), "cyan"), styled(f"({root['source']})", dim=True)
+    return f"  {name}  {styled(short_path(root['path']))} {source}"
+
+
 def _root(root: _Report, total: int) -> Iterator[str]:
-    source = styled(f"({root['source']})", dim=True)
-    place = (
-        f"  {styled(root['name'].ljust(8), 'cyan')}  {styled(short_path(root['path']))} {source}"
-    )
-    if not root["exists"]:
-        yield f"{place} {styled('absent', dim=True)}"
-        return
-    yield place
+    yield _place(root)
     facts = [f"{size_text(root['bytes'])} in {counted(root['files'], 'file')}"]
     facts += (
         [f"{size_text(root['bytesReclaimable'])} reclaimable"] if root["bytesReclaimable"] else []
@@ -81,7 +77,7 @@ def _root(root: _Report, total: int) -> Iterator[str]:
 
 def _database(facts: _Report) -> str:
     return paragraph(
-        f"index.db is {size_text(facts['bytes'])} with a WAL of {size_text(facts['walBytes'])}; "
+        f"{os.path.basename(facts['path'])} is {size_text(facts['bytes'])} with a WAL of {size_text(facts['walBytes'])}; "
         f"{counted(facts['freePages'], 'free page')} ({size_text(facts['freeBytes'])}), "
         f"{counted(facts['unreferencedBlobs'], 'unreferenced blob')} "
         f"({size_text(facts['unreferencedBytes'])}). "
@@ -96,7 +92,10 @@ def _store(store: _Report, roots: Sequence[_Report]) -> Iterator[str]:
         f"{store['store']}: {size_text(total)}, {counted(store['sessions'], 'session')}"
     )
     for root in roots:
-        yield from _root(root, total)
+        yield from _root(root, total) if root["exists"] else ()
+    for root in roots:
+        if not root["exists"] and (root["source"] != "default" or not total):
+            yield f"{_place(root)} {styled('absent', dim=True)}"
     if store["database"]:
         yield _database(store["database"])
     if store["projects"]:
@@ -113,44 +112,66 @@ def _finding(finding: _Report) -> Iterator[str]:
     severity = styled(finding["severity"], _COLOURS[finding["severity"]], bold=True)
     yield f"  {severity} {finding['code']}"
     yield paragraph(finding["message"], "    ")
-    yield f"    {styled('fix:', 'green')} {styled(finding['fix'])}"
+    if finding["fix"]:
+        yield f"    {styled('fix:', 'green')} {styled(finding['fix'])}"
 
 
-def _render(found: _Report) -> list[str]:
-    lines: list[str] = []
-    for store in found["stores"]:
-        lines += _store(store, [root for root in found["roots"] if root["store"] == store["store"]])
+def _answer(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
+    largest = max((store["bytes"] for store in present), default=0)
+    rows = [
+        (
+            store["title"],
+            terminal.bar(store["bytes"] / (largest or 1)),
+            size_text(store["bytes"]),
+            counted(store["sessions"], "session"),
+            f"tidy frees {size_text(store['tidyBytes'])}" if store["tidyBytes"] else "",
+        )
+        for store in sorted(present, key=lambda store: -store["bytes"])
+    ]
+    yield from table(rows, "<<>><")
+    if archives := found["archives"]["files"]:
+        yield f"Archives take {size_text(found['archives']['bytes'])}, in {counted(archives, 'file')}."
+    if not present:
+        yield "No session storage was found. To see what sessionctl does: sessionctl demo"
+    elif reclaimable := found["tidy"]["bytesReclaimable"]:
+        verdict = f"About {size_text(reclaimable)} of {size_text(found['bytes'])} can be freed."
+        yield f"\n{styled(verdict, bold=True)} Next: sessionctl tidy"
+    else:
+        yield f"\n{styled('There is nothing to free.', bold=True)}"
+
+
+def _details(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
+    # With nothing found, the places that were tried are the news.
+    for store in present or found["stores"]:
+        yield from _store(
+            store, [root for root in found["roots"] if root["store"] == store["store"]]
+        )
+    if found["absent"]:
+        yield f"\n{paragraph('Not found here: ' + ', '.join(found['absent']))}"
     if found["largestSessions"]:
         rows = [
             (size_text(s["bytes"]), s["store"], s["id"][:18], s["title"] or "")
             for s in found["largestSessions"]
         ]
-        lines += [*_heading("Largest sessions"), *table(rows, "><<<", "  ")]
-    if found["kept"]:
+        yield from [*_heading("Largest sessions"), *table(rows, "><<<", "  ")]
+    if any(row["reason"] != "transcript" for row in found["kept"]) or found["bytesReclaimable"]:
         total = sum(row["bytes"] for row in found["kept"])
-        lines += _heading("Why gc keeps the rest")
-        lines += _shares(found["kept"], "reason", "session", total, "  ")
+        yield from _heading(f"gc alone would free {size_text(found['bytesReclaimable'])}, and keep")
+        yield from _shares(found["kept"], "reason", "session", total, "  ")
+        age, tokens = found["settings"]["maxAgeSeconds"], found["settings"]["maxTokens"]
+        yield paragraph(
+            f"Maximum age {duration_text(age['value'])} ({age['source']}), ceiling "
+            f"{tokens['value']:,} tokens ({tokens['source']}).",
+            "  ",
+        )
+    if present:
+        yield f"\nLast successful run: {found['lastSuccessfulRun'] or 'never'}."
+
+
+def _render(found: _Report) -> Iterator[str]:
+    present = [store for store in found["stores"] if store["store"] not in found["absent"]]
+    yield from _answer(found, present)
     if found["findings"]:
-        lines += _heading("Findings")
-        lines += [line for finding in found["findings"] for line in _finding(finding)]
-    return [*lines[1:], "", *_closing(found)]
-
-
-def _closing(found: _Report) -> Iterator[str]:
-    if archives := found["archives"]["files"]:
-        yield f"Archives: {size_text(found['archives']['bytes'])} in {counted(archives, 'file')}."
-    if not any(root["exists"] for root in found["roots"]):
-        yield "No session storage was found. To see what sessionctl does: sessionctl demo"
-        return
-    age, tokens = found["settings"]["maxAgeSeconds"], found["settings"]["maxTokens"]
-    yield paragraph(
-        f"Maximum age {duration_text(age['value'])} ({age['source']}), ceiling {tokens['value']:,} "
-        f"tokens ({tokens['source']}). Last successful gc: {found['lastSuccessfulRun'] or 'never'}."
-    )
-    verdict = (
-        f"gc would free {size_text(found['bytesReclaimable'])} of {size_text(found['bytes'])}."
-    )
-    step = (
-        "gc --dry-run" if found["bytesReclaimable"] else "archive --store all --older-than 30d -n"
-    )
-    yield f"{styled(verdict, bold=True)} Next: sessionctl {step}"
+        yield from _heading("Findings")
+        yield from (line for finding in found["findings"] for line in _finding(finding))
+    yield from _details(found, present)

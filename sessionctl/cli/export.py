@@ -49,9 +49,11 @@ def export(
 def _export_conversation(query: str, names: Sequence[str], form: str | None, target: str) -> None:
     from sessionctl.actions import export
     from sessionctl.engine import sessions
+    from sessionctl.engine.workspace import Workspace
 
     with terminal.progress() as progress:
-        known, _ = sessions.everything(names, progress)
+        workspace = Workspace(names)
+        known = workspace.listed(workspace.scan(None, progress), removed=None)
     chosen = sessions.resolve(query, known)
     with export.conversation(chosen, known) as entries:
         # A session that cannot be read should fail before its heading is printed.
@@ -72,15 +74,18 @@ def _export_ref(query: str, names: Sequence[str], ref: str, target: str | None) 
     for refs in with_refs:
         if session := refs.find(query):
             return _write_ref(refs, session, ref, target)
-    from sessionctl.actions import export
     from sessionctl.engine import sessions
+    from sessionctl.engine.workspace import Workspace
 
     with terminal.progress() as progress:
+        workspace = Workspace(names)
         known = [
-            k for k in sessions.everything(names, progress)[0] if isinstance(k.store, RefStore)
+            k
+            for k in workspace.listed(workspace.scan(None, progress), removed=None)
+            if isinstance(k.store, RefStore)
         ]
     chosen = sessions.resolve(query, known, "session with refs")
-    with export.readable(chosen.session) as session:
+    with sessions.readable(chosen.session) as session:
         return _write_ref(with_refs[0], session, ref, target)
 
 

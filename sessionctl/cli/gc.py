@@ -1,20 +1,15 @@
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Annotated, Any
-
-import typer
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
 
 from sessionctl import stores
-from sessionctl.actions import gc as run
-from sessionctl.cli import options, terminal
-from sessionctl.model import Hold, Outcome
-from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.actions import gc as action
+from sessionctl.actions.gc import GcReport
+from sessionctl.cli import changes, options, terminal
+from sessionctl.engine.workspace import Workspace
+from sessionctl.model import Outcome
 from sessionctl.model.units import counted, size_text
-from sessionctl.state import pins
-from sessionctl.state import runs as memory
-from sessionctl.state import settings as config
-from sessionctl.state.lock import exclusive_run
+from sessionctl.state import runs
 
 
 def gc(
@@ -25,10 +20,8 @@ def gc(
     max_size: options.MaxSize = None,
     vacuum: options.Vacuum = False,
     store: options.Stores = None,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each item.")] = False,
-    quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print nothing unless something failed.")
-    ] = False,
+    verbose: options.Verbose = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Remove what can be rebuilt, and say why the rest stays.
@@ -41,64 +34,40 @@ def gc(
       sessionctl gc --dry-run -v
       sessionctl gc --older-than 30d --logs --store all
     """
-    with _remembering_refusals() if quiet and not dry_run else nullcontext():
-        policy = config.load(older_than, max_tokens).policy(logs, max_size, vacuum)
-        chosen = [stores.open_store(name) for name in stores.select(store, stores.DEFAULT)]
-        with (
-            nullcontext() if dry_run else exclusive_run(),
-            terminal.progress(wanted=not quiet) as bar,
-        ):
-            pinned, size_before = pins.load(), 0
-            prepared = [run.prepare(each, policy, pinned, bar) for each in chosen]
-            if policy.max_size is not None:
-                prepared, size_before = run.fit(prepared, policy.max_size, bar)
-            expected = run.expected(prepared)
-            outcome = expected if dry_run else run.collect(prepared, policy, bar)
-    holds = [hold for each in prepared for hold in each.plan.holds]
-    size_after = None if policy.max_size is None else size_before - _total(outcome)
+    with (
+        runs.recording_refusals() if quiet and not dry_run else nullcontext(),
+        terminal.progress(wanted=not quiet) as progress,
+    ):
+        workspace = Workspace(store, stores.DEFAULT)
+        policy = workspace.policy(older_than, max_tokens, logs, max_size, vacuum)
+        report = action.gc(workspace, policy, dry_run=dry_run, progress=progress)
     if as_json:
-        report = _document(outcome, holds, dry_run, _total(expected))
-        if size_after is not None and policy.max_size is not None:
-            met = size_after <= policy.max_size
-            report["maxSize"] = {"bytes": policy.max_size, "bytesAfter": size_after, "met": met}
-        terminal.emit_json(report)
+        terminal.emit_json(_document(report, dry_run, policy.max_size))
     elif not quiet:
         terminal.say(
-            *_render(outcome, holds, dry_run, verbose), *_size_verdict(size_after, policy.max_size)
+            *_render(report, dry_run, verbose), *_size_verdict(report.size_after, policy.max_size)
         )
-    for message in (*outcome.failed, *filter(None, [outcome.warning])):
-        terminal.error(terminal.printable(str(message)))
-    raise typer.Exit(130 if outcome.interrupted else 1 if outcome.failed else 0)
+    if report.warning:
+        terminal.error(terminal.printable(report.warning))
+    changes.exit_with(report.outcome.failed, report.outcome.interrupted)
 
 
-@contextmanager
-def _remembering_refusals() -> Iterator[None]:
-    """Nobody watches a quiet run, so doctor has to be able to tell that it keeps failing."""
-    try:
-        yield
-    except (SessionctlError, OSError) as error:
-        memory.record(memory.Run(time.time(), "failed", explain(error)))
-        raise
-
-
-def _total(outcome: Outcome) -> int:
-    return sum(item.bytes for item in outcome.items)
-
-
-def _document(
-    outcome: Outcome, holds: Sequence[Hold], dry_run: bool, planned: int
-) -> dict[str, Any]:
-    return {
+def _document(report: GcReport, dry_run: bool, limit: int | None) -> dict[str, Any]:
+    outcome, after = report.outcome, report.size_after
+    document = {
         "dryRun": dry_run,
-        "bytesReclaimable": planned,
-        "bytesFreed": 0 if dry_run else _total(outcome),
+        "bytesReclaimable": report.reclaimable,
+        "bytesFreed": 0 if dry_run else outcome.freed,
+        "diskBytesFreed": 0 if dry_run else outcome.disk_freed,
         "bytesFreedInDatabase": outcome.freed_inside,
-        "interrupted": outcome.interrupted,
         "items": outcome.items,
-        "kept": [kept.as_json() for kept in outcome.kept],
-        "holds": [{"code": h.code, "message": h.message, "fix": h.fix} for h in holds],
-        "failed": [failure.as_json() for failure in outcome.failed],
+        "holds": [{"code": h.code, "message": h.message, "fix": h.fix} for h in report.holds],
+        "notes": report.notes,
+        **changes.outcome_json(outcome),
     }
+    if after is not None and limit is not None:
+        document["maxSize"] = {"bytes": limit, "bytesAfter": after, "met": after <= limit}
+    return document
 
 
 def _removals(outcome: Outcome, verbose: bool) -> list[str]:
@@ -115,27 +84,10 @@ def _removals(outcome: Outcome, verbose: bool) -> list[str]:
     return terminal.table(rows, ">><<", "  ")
 
 
-def _keeps(outcome: Outcome, verbose: bool) -> list[str]:
-    from sessionctl.actions.doctor.usage import by_reason
-
-    if verbose:
-        rows = [
-            (size_text(k.session.size), k.why.code, k.session.id, k.why.detail)
-            for k in outcome.kept
-        ]
-        return terminal.table(rows, "><<<", "  ", cut=False)
-    example = {kept.why.code: kept.why.detail for kept in outcome.kept}
-    example["unreadable"] = "damaged or undecryptable; -v names the files"
-    rows = [
-        (size_text(r["bytes"]), f"{r['sessions']:,}", r["reason"], example[r["reason"]])
-        for r in by_reason(outcome.kept)
-    ]
-    return terminal.table(rows, ">><<", "  ")
-
-
-def _render(outcome: Outcome, holds: Sequence[Hold], dry_run: bool, verbose: bool) -> Iterator[str]:
+def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
     from sessionctl.actions.doctor.checks import describe_hold
 
+    outcome = report.outcome
     if outcome.items:
         yield terminal.styled("Would remove" if dry_run else "Removed", bold=True)
         yield from _removals(outcome, verbose)
@@ -144,8 +96,9 @@ def _render(outcome: Outcome, holds: Sequence[Hold], dry_run: bool, verbose: boo
             f"{'Would keep' if dry_run else 'Kept'} {counted(len(outcome.kept), 'session')}",
             bold=True,
         )
-        yield from _keeps(outcome, verbose)
-    for hold in holds:
+        yield from changes.kept_lines(outcome.kept, verbose)
+    yield from map(terminal.paragraph, report.notes)
+    for hold in report.holds:
         yield terminal.paragraph(f"Note: {describe_hold(hold, outcome.kept)}. {hold.fix}")
     if outcome.freed_inside:
         verb = "would be" if dry_run else "was"
@@ -153,7 +106,7 @@ def _render(outcome: Outcome, holds: Sequence[Hold], dry_run: bool, verbose: boo
             f"{size_text(outcome.freed_inside)} {verb} freed inside the database. The total below "
             "counts only what the file shrinks by; --vacuum returns all of it to the disk."
         )
-    size = size_text(_total(outcome))
+    size = size_text(outcome.removed)
     if dry_run:
         yield terminal.styled(f"Would free {size}. Nothing was changed.", bold=True)
     else:
@@ -164,5 +117,5 @@ def _size_verdict(size_after: int | None, limit: int | None) -> Iterator[str]:
     if size_after is not None and limit is not None and size_after > limit:
         yield terminal.paragraph(
             f"The target of {size_text(limit)} cannot be met: {size_text(size_after)} remains, and "
-            "none of it is safe to evict. sessionctl archive can pack sessions away."
+            "none of it is safe to evict. sessionctl tidy can pack sessions away."
         )

@@ -5,53 +5,58 @@ from typing import Annotated, Literal
 
 import typer
 
-from sessionctl import stores
-from sessionctl.actions.doctor.usage import summary_of
-from sessionctl.cli import options, terminal
-from sessionctl.engine import sessions
+from sessionctl.actions import list as action
+from sessionctl.cli import changes, options, terminal
+from sessionctl.engine.select import Selection
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model import Session
 from sessionctl.model.units import counted, duration_text, size_text
-from sessionctl.state import settings as config
 
 _SHORTEST_ID, _ROOMY = 13, 120
 
 
+@options.selecting(names=False)
 def list_sessions(
+    selection: Selection,
     sort: Annotated[
         Literal["size", "age"], typer.Option(help="The largest first, or the oldest first.")
     ] = "size",
     reverse: Annotated[bool, typer.Option("--reverse", "-r", help="Reverse the order.")] = False,
-    older_than: options.OlderThan = None,
-    larger_than: options.LargerThan = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show the first N.")] = None,
+    removed: Annotated[bool, typer.Option("--removed", help="List what rm put aside.")] = False,
+    source: options.Source = None,
     store: options.Stores = None,
     as_json: options.Json = False,
 ) -> None:
-    """List sessions, archived ones too, by size or age.
+    """List sessions, archived ones too, with the space each takes now.
+
+    With the same flags, it shows what compress, archive, restore and rm would take.
 
     \b
     Examples:
       sessionctl list --limit 20
-      sessionctl list --store codex --older-than 90d --sort age
+      sessionctl list --project . --older-than 90d --sort age
     """
-    wanted = config.selection(older_than, larger_than)
     with terminal.progress() as progress:
-        known, problems = sessions.everything(stores.select(store), progress)
-    found = [k.session for k in known if wanted(k.session)]
+        workspace = Workspace(store, source=source)
+        listing = action.list_sessions(workspace, selection, removed=removed, progress=progress)
+    found, problems = [each.session for each in listing.chosen], listing.unreadable
     found.sort(
         key=lambda s: (-s.size if sort == "size" else s.last_activity, s.id), reverse=reverse
     )
     shown = found[:limit]
     if as_json:
-        terminal.emit_json({"sessions": [summary_of(session) for session in shown]})
+        terminal.emit_json({"sessions": [action.summary_of(session) for session in shown]})
     elif shown:
-        header, *rows = _table(shown, [k.session.id for k in known])
+        header, *rows = _table(shown, [each.session.id for each in listing.everything])
         terminal.say(terminal.styled(header, bold=True), *rows)
         terminal.note(f"{counted(len(found), 'session')}, {size_text(sum(s.size for s in found))}")
     else:
-        terminal.note("No sessions. sessionctl doctor shows where it looked.")
+        hint = "" if listing.everything or removed else " sessionctl doctor shows where it looked."
+        terminal.note(f"No sessions{' match' * bool(listing.everything)}.{hint}")
     if problems:
         terminal.note(f"{counted(len(problems), 'file')} could not be read; see sessionctl doctor.")
+    changes.exit_with(listing.skipped, False)
 
 
 def _unique_lengths(ids: Iterable[str]) -> dict[str, int]:

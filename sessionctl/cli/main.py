@@ -1,37 +1,43 @@
 """The entry point. Only the command that was asked for is imported, which keeps start-up short."""
 
 import gc
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from itertools import takewhile
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from sessionctl import __version__
 from sessionctl.cli import terminal
 from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.system import native, stdio
 
-#: Command -> "module:function", in the order that --help shows them.
-COMMANDS = {
-    "doctor": "doctor:doctor",
-    "gc": "gc:gc",
-    "list": "list:list_sessions",
-    "show": "show:show",
-    "export": "export:export",
-    "pin": "pin:pin",
-    "unpin": "pin:unpin",
-    "archive": "archive:archive",
-    "restore": "restore:restore",
-    "relocate": "relocate:relocate",
-    "schedule": "schedule:schedule",
-    "stream": "stream:stream",
-    "demo": "demo:demo",
+#: As --help shows them. Each is the function of its name, in the module of its name.
+GROUPS = {
+    "Look": ("doctor", "list", "show", "export"),
+    "Free space": ("tidy", "gc", "compress", "archive", "rm"),
+    "Get back": ("restore",),
+    "Set up": ("pin", "unpin", "schedule", "relocate"),
+    "Other": ("stream", "demo"),
 }
+COMMANDS = [name for names in GROUPS.values() for name in names]
+_EXCEPTIONS = {"list": ("list", "list_sessions"), "unpin": ("pin", "unpin")}
 INTERRUPTED = 130
+
+
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for group, names in GROUPS.items():
+            summaries = (self.commands[name].get_short_help_str(200) for name in names)
+            with formatter.section(group):
+                formatter.write_dl(
+                    list(zip((n.ljust(width) for n in names), summaries, strict=True))
+                )
 
 
 def _print_version(asked: bool) -> None:
@@ -46,16 +52,16 @@ def _top(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Inspect, clean, export and archive the session storage of AI coding agents.
+    """Free the disk space that AI coding agents' sessions take, and lose none of them.
 
-    gc removes only what can be rebuilt. archive takes anything else, and gives it back byte
-    for byte.
+    Only what can be rebuilt is removed. The rest is packed, and can still be searched, read
+    and resumed. sessionctl COMMAND --help has examples of each command.
 
     \b
     Examples:
-      sessionctl demo
       sessionctl doctor
-      sessionctl gc --dry-run
+      sessionctl tidy
+      sessionctl search "connection reset"
     """
 
 
@@ -63,6 +69,7 @@ def build(arguments: Sequence[str]) -> typer.Typer:
     first = arguments[0] if arguments else ""
     direct = first in (*COMMANDS, "--version")
     app = typer.Typer(
+        cls=_Grouped,
         callback=_top,
         no_args_is_help=True,
         add_completion=not direct,
@@ -70,41 +77,58 @@ def build(arguments: Sequence[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name, place in COMMANDS.items():
+    for name in COMMANDS:
         if name == first or not direct:
-            module, _, function = place.partition(":")
+            module, function = _EXCEPTIONS.get(name, (name, name))
             app.command(name)(getattr(import_module(f"sessionctl.cli.{module}"), function))
     return app
+
+
+def _fail(arguments: Sequence[str], code: str, message: str) -> None:
+    if "--json" in takewhile("--".__ne__, arguments):
+        terminal.emit_json({"error": {"code": code, "message": message}})
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    try:
+        native.become_home_owner()
+        return int(build(arguments)(list(arguments), "sessionctl", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except (SessionctlError, OSError, MemoryError, RecursionError) as error:
+        if stdio.is_closed_pipe(error):
+            raise
+        terminal.error(explain(error))
+        _fail(arguments, getattr(error, "code", "failed"), explain(error))
+        return getattr(error, "exit_status", 1)
+    except typer.TyperException as error:  # the parser's
+        usage: Any = error
+        usage.show()
+        _fail(arguments, "usage", usage.format_message())
+        return int(usage.exit_code)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         try:
-            build(arguments)(list(arguments), prog_name="sessionctl")
+            return _dispatch(arguments)
         finally:
             sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has what it wanted. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if not stdio.is_closed_pipe(error):
+            terminal.error(explain(error))
+        stdio.abandon_output()  # or Python would complain again when it flushes at exit
         return 1
-    except (SessionctlError, OSError, MemoryError, RecursionError) as error:
-        terminal.error(explain(error))
-        return getattr(error, "exit_status", 1)
-    return 0
 
 
 def main() -> None:
     # A scan makes many objects and no cycles; looking for them every 700 would double its time.
     gc.set_threshold(500_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temp files are cleared
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    stdio.prepare()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -8,8 +8,8 @@ from msgspec.structs import asdict
 
 from sessionctl.actions import relocate as moving
 from sessionctl.cli import options, terminal
-from sessionctl.engine.unlink import Remover
-from sessionctl.model import Problem, Progress
+from sessionctl.engine.unlink import Unlinker
+from sessionctl.model import Outcome, Problem, Progress
 from sessionctl.model.units import counted, size_text
 from sessionctl.state.audit import audit_log
 from sessionctl.state.lock import exclusive_run
@@ -80,11 +80,11 @@ def _remove_old(destination: str, dry_run: bool, progress: Progress) -> _Report:
     contents = moving.contents_of(moves)
     moving.verify(moves, contents, progress)
     with deferred_stop() as stopped, audit_log() as audit:
-        remover = Remover(audit)
+        remover = Unlinker("billion-context", audit, outcome := Outcome())
         if not dry_run:
-            moving.remove_old(contents, remover, stopped)
-    freed = sum(item.bytes for item in remover.items)
-    return _report(moves, contents, dry_run, remover.failed) | {
+            moving.remove_old(contents, remover, outcome.failed, stopped)
+    freed = sum(item.bytes for item in outcome.items)
+    return _report(moves, contents, dry_run, outcome.failed) | {
         "bytesFreed": freed,
         "interrupted": stopped(),
     }

@@ -1,100 +1,103 @@
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
 
-from sessionctl import stores
-from sessionctl.actions import restore as restoring
-from sessionctl.cli import options, terminal
-from sessionctl.engine import sessions
-from sessionctl.model import Progress
-from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.actions import restore as action
+from sessionctl.actions.restore import Restored
+from sessionctl.cli import changes, options, terminal
+from sessionctl.engine.select import Selection
+from sessionctl.engine.workspace import Workspace
+from sessionctl.model.errors import SettingsError
 from sessionctl.model.units import counted, size_text
-from sessionctl.state import settings as config
-from sessionctl.state.lock import exclusive_run
-from sessionctl.stores.protocol import Store
-from sessionctl.vault import catalog
-from sessionctl.vault.catalog import Archive
+
+_ONE_BY_ONE = 10
 
 
+@options.selecting(names=True)
 def restore(
-    names: Annotated[
-        list[str], typer.Argument(metavar="SESSION...", help="Sessions, or paths of archives.")
-    ],
-    keep: Annotated[bool, typer.Option("--keep", help="Keep the archives in any case.")] = False,
+    selection: Selection,
+    source: options.Source = None,
+    moves: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map", metavar="OLD=NEW", help="Projects at OLD are now at NEW. Repeatable."
+        ),
+    ] = None,
+    here: Annotated[
+        bool, typer.Option("--here", help="Into the agent's present home, whichever it came from.")
+    ] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Remove the archives afterwards.")] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep the archives, which is the default.")
+    ] = False,
     store: options.Stores = None,
+    yes: options.Yes = False,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Put archived sessions back, with any archived session that they need.
+    """Put sessions back after archive, compress or rm.
 
-    Never overwrites a file. The archive is dropped only if no sweep could take the restored
-    copy; one named by its path always stays.
+    SESSION may also be an archive's path. Sessions that it needs come back too. No file is
+    ever overwritten.
 
     \b
-    Example:
+    Examples:
       sessionctl restore ses_billing
+      sessionctl restore --from /mnt/usb --map /Users/me=/home/me
     """
-    policy, done, failed = config.load().policy(), [], []
-    with exclusive_run(), terminal.progress() as progress:
-        for owner, archive, by_path in _archives(names, stores.select(store), progress):
-            try:
-                done.append(
-                    restoring.restore(owner, archive, policy, progress, keep=keep or by_path)
-                )
-            except (OSError, SessionctlError) as error:
-                failed.append({"path": archive.path, "error": explain(error)})
-    if as_json:
-        terminal.emit_json({"restored": [_entry(restored) for restored in done], "failed": failed})
-    for restored in () if as_json else done:
-        files = f"{counted(len(restored.paths), 'file')}, {size_text(restored.bytes)} written"
-        terminal.say(
-            terminal.styled(f"Restored {restored.archive.manifest.session.id}: {files}.", bold=True)
+    if source is None and not store:
+        selection.require_condition()
+    if drop and keep:
+        raise SettingsError("give --drop or --keep, not both")
+    wishes = action.Options(drop, [action.parse_move(text) for text in moves or ()], here)
+    confirm = changes.asking("restore", not selection.names and not yes)
+    with terminal.progress() as progress:
+        report = action.restore(
+            Workspace(store, source=source),
+            selection,
+            wishes,
+            dry_run=dry_run,
+            confirm=confirm,
+            progress=progress,
         )
-        for note in restored.notes:
-            terminal.say(terminal.paragraph(note, "  "))
-    for failure in failed:
-        terminal.error(failure["error"])
-    raise typer.Exit(1 if failed else 0)
+    if as_json:
+        restored, failed = map(_entry, report.restored), (each.as_json() for each in report.failed)
+        terminal.emit_json({"dryRun": dry_run, "restored": list(restored), "failed": list(failed)})
+    elif dry_run:
+        terminal.say(*changes.plan_lines("restore", [each.session for each in report.restored]))
+    elif report.restored or not report.failed:
+        terminal.say(*_lines(report.restored))
+    changes.exit_with(report.failed, report.interrupted)
 
 
-def _archives(
-    names: Sequence[str], searched: Sequence[str], progress: Progress
-) -> list[tuple[Store, Archive, bool]]:
-    """Each archive once, after those it needs, with whether it was named by its path."""
-    paths = [name for name in names if name.endswith(catalog.SUFFIX) and os.path.isfile(name)]
-    found = {}
-    for archive in map(catalog.at, paths):
-        (name,) = stores.select([archive.manifest.session.store])[:1]
-        found[archive.path] = stores.open_store(name), archive, True
-    known, problems = (
-        sessions.everything(searched, progress) if len(paths) < len(names) else ([], [])
-    )
-    for name in (name for name in names if name not in paths):
-        try:
-            chosen = sessions.resolve(name, [k for k in known if k.archives], "archived session")
-        except SessionctlError as error:
-            unread = [
-                f"This archive cannot be read: {p}"
-                for p in problems
-                if p.path.endswith(catalog.SUFFIX)
-            ]
-            raise SessionctlError("\n".join([str(error), *unread[:5]])) from None
-        absent = [k for k in reversed(sessions.needed_by(chosen, known)) if k.session.archive]
-        for each in (*absent, chosen):
-            found.setdefault(each.archives[-1].path, (each.store, each.archives[-1], False))
-    return list(found.values())
+def _lines(restored: Sequence[Restored]) -> Iterator[str]:
+    few = 0 < len(restored) <= _ONE_BY_ONE
+    for group in [[each] for each in restored] if few else [restored]:
+        what = group[0].session.id if few else counted(len(group), "session")
+        files = counted(sum(len(each.files) for each in group), "file")
+        written = size_text(sum(each.written for each in group))
+        yield terminal.styled(f"Restored {what}: {files}, {written} written.", bold=True)
+        for note in list(dict.fromkeys(note for each in group for note in each.notes))[
+            :_ONE_BY_ONE
+        ]:
+            yield terminal.paragraph(note, "  ")
+    if any(each.archive_kept for each in restored):
+        yield (
+            "The archives stay, as backups."
+            if len(restored) > 1
+            else "The archive stays, as a backup."
+        )
 
 
-def _entry(restored: restoring.Restored) -> dict[str, Any]:
-    about = restored.archive.manifest.session
+def _entry(restored: Restored) -> dict[str, Any]:
     return {
-        "store": about.store,
-        "session": about.id,
-        "archive": restored.archive.path,
+        "store": restored.session.store,
+        "session": restored.session.id,
+        "archive": restored.archive,
         "archiveKept": restored.archive_kept,
-        "files": list(restored.paths),
-        "bytesWritten": restored.bytes,
+        "files": list(restored.files),
+        "bytesWritten": restored.written,
         "mtimesRefreshed": restored.refreshed,
         "notes": list(restored.notes),
     }

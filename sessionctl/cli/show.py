@@ -1,17 +1,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sessionctl import stores
-from sessionctl.actions import export
-from sessionctl.actions.doctor.usage import summary_of
-from sessionctl.actions.gc import Prepared, prepare
+from sessionctl.actions import show as action
 from sessionctl.cli import options, terminal
-from sessionctl.engine import sessions
-from sessionctl.engine.collect import is_pinned
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model.units import ranges, size_text
-from sessionctl.state import pins
-from sessionctl.state import settings as config
-from sessionctl.stores.optional import DetailedSnapshot
 
 _LABELS = {
     "store": "Store",
@@ -28,59 +21,27 @@ _LABELS = {
     "messageRefs": "Message refs",
     "refsError": "Refs",
     "needs": "Needs",
-    "archives": "Archives",
 }
 
 
 def show(
-    session: options.SessionName, store: options.Stores = None, as_json: options.Json = False
+    session: options.SessionName,
+    source: options.Source = None,
+    store: options.Stores = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Show one session's files and refs, and why gc keeps it.
+    """Show one session: its files, its copies, and why gc keeps it.
 
     \b
     Example:
       sessionctl show ses_billing
     """
-    policy, pinned = config.load().policy(), pins.load()
     with terminal.progress() as progress:
-        prepared = {s.name: prepare(s, policy, pinned, progress) for s in stores.present(store)}
-        known = [k for p in prepared.values() for k in sessions.in_store(p.store, p.inventory)[0]]
-        chosen = sessions.resolve(session, known)
-        facts = _facts(chosen, prepared[chosen.store.name])
-    facts["pinned"] = is_pinned(chosen.session, pins.ids_in(pinned, chosen.store.name))
-    facts["needs"] = [needed.session.id for needed in sessions.needed_by(chosen, known)]
+        facts = action.show(Workspace(store, source=source), session, progress)
     if as_json:
         terminal.emit_json(facts)
     else:
         terminal.say(*_render(facts))
-
-
-def _facts(chosen: sessions.Known, prepared: Prepared) -> dict[str, Any]:
-    session = chosen.session
-    loose_files = [
-        loose.file for loose in prepared.inventory.loose_files if loose.owner == session.key
-    ]
-    why = next((kept.why for kept in prepared.plan.kept if kept.session is session), None)
-    kept = {"reason": why.code, "detail": why.detail} if why else None
-    if session.archive:
-        kept = {
-            "reason": "archived",
-            "detail": "it is in an archive; sessionctl restore brings it back",
-        }
-    details: Mapping[str, Any] = {}
-    if isinstance(prepared.snapshot, DetailedSnapshot):
-        with export.readable(session) as opened:
-            details = prepared.snapshot.details(opened)
-    files = [
-        {"path": f.path, "kind": f.kind, "bytes": f.size} for f in (*session.files, *loose_files)
-    ]
-    return summary_of(session) | {
-        "label": session.label,
-        "kept": kept,
-        "files": files,
-        "archives": [archive.path for archive in chosen.archives],
-        **details,
-    }
 
 
 def _render(facts: Mapping[str, Any]) -> Iterator[str]:
@@ -110,3 +71,14 @@ def _render(facts: Mapping[str, Any]) -> Iterator[str]:
             for f in facts["files"]
         ]
         yield from terminal.table(files, "><<", cut=False)
+    if facts["copies"]:
+        yield ""
+        copies = [
+            (
+                "away" if copy["bytes"] is None else size_text(copy["bytes"]),
+                f"{copy['purpose']} of {copy['created'][:10]}",
+                terminal.short_path(copy["path"]),
+            )
+            for copy in facts["copies"]
+        ]
+        yield from terminal.table(copies, "><<", cut=False)

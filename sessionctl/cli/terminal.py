@@ -11,7 +11,8 @@ from typing import Any, TextIO
 
 import typer
 
-from sessionctl.model import Progress, no_progress
+from sessionctl.model import ByteCount, Progress, no_progress
+from sessionctl.model.units import duration_text, size_text
 
 # Controls, the marks that reverse the direction of text, and the bytes of a non-UTF-8 name.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
@@ -147,6 +148,23 @@ class _Display:
     def __init__(self) -> None:
         self._next = time.monotonic() + _PROGRESS_DELAY
         self._bar: Any = None
+        self._label, self._since = "", (0.0, 0)
+
+    def _detail(self, label: str, done: int, total: int) -> str:
+        """How many bytes, and how long the rest will take at the pace so far."""
+        now = time.monotonic()
+        if label != self._label or done < self._since[1]:
+            self._label, self._since = label, (now, done)
+        seconds, passed = now - self._since[0], done - self._since[1]
+        amount = (
+            f"{size_text(min(done, total))} of {size_text(total)}"
+            if isinstance(total, ByteCount)
+            else ""
+        )
+        left = (
+            f"{duration_text(seconds * (total - done) / passed)} left" if passed and total else ""
+        )
+        return ", ".join(filter(None, [amount, left]))
 
     def update(self, label: str, done: int, total: int) -> None:
         if time.monotonic() < self._next:
@@ -159,22 +177,39 @@ class _Display:
             # No refresh thread: a scan forks, and must not do so beside another thread.
             self._bar = rich.progress.Progress(
                 "{task.description}",
-                rich.progress.BarColumn(),
+                rich.progress.BarColumn(24),
                 rich.progress.TaskProgressColumn(),
+                "{task.fields[detail]}",
                 console=Console(stderr=True),
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
-            self._task = self._bar.add_task(label, total=None)
+            self._task = self._bar.add_task(label, total=None, detail="")
             self._bar.start()
         self._bar.tasks[0].total = total or None  # update() cannot make a total unknown again
-        self._bar.update(self._task, description=label, completed=done, refresh=True)
+        self._bar.update(
+            self._task,
+            description=label,
+            completed=done,
+            detail=self._detail(label, done, total),
+            refresh=True,
+        )
 
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+            self._bar = None
+
+
+_displays: list[_Display] = []
+
+
+def pause_progress() -> None:
+    """Clear the bar, so that a question can be asked. The next update brings it back."""
+    for display in _displays:
+        display.close()
 
 
 @contextmanager
@@ -182,8 +217,8 @@ def progress(*, wanted: bool = True) -> Iterator[Progress]:
     if not wanted or not _colourful(sys.stderr):
         yield no_progress
         return
-    display = _Display()
+    _displays.append(display := _Display())
     try:
         yield display.update
     finally:
-        display.close()
+        _displays.pop().close()

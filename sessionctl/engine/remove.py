@@ -1,13 +1,20 @@
-"""Carries out a plan, checking everything once more just before it goes."""
+"""The one way to carry out a plan: save, verify, recheck, remove, count, log."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import TypeVar
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from sessionctl.engine.collect import ANCESTOR
-from sessionctl.engine.unlink import CHANGED, Remover, all_unchanged
+from msgspec import Struct
+
+from sessionctl.engine.order import NEEDED
+from sessionctl.engine.protect import OPEN
+from sessionctl.engine.unlink import CHANGED, Unlinker, prune
 from sessionctl.model import (
     PRIMARY_KINDS,
+    ROWS,
+    Copy,
+    Done,
     File,
     Item,
     Kept,
@@ -16,151 +23,305 @@ from sessionctl.model import (
     Problem,
     Progress,
     Reason,
-    Session,
-    Step,
+    Removal,
 )
-from sessionctl.model.errors import cause_of
-from sessionctl.state.audit import AuditLog
+from sessionctl.model.errors import SessionctlError, cause_of, explain
+from sessionctl.state.audit import AuditLog, audit_log
 from sessionctl.stores.protocol import Guard
+from sessionctl.system.files import if_unchanged
+from sessionctl.system.processes import OpenFiles
+from sessionctl.system.signals import deferred_stop
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from sessionctl.engine.saving import Saver
 
-# Sessions per transaction: few enough to keep the WAL small, enough to share one sync.
+# Removals between two looks at what is running.
 BATCH = 200
 # An unlink mostly waits for the volume, so in a large sweep several are kept under way.
 THREADS, THREADS_FROM = 4, 500
 _ROLLED_BACK = Reason("failed", "its rows could not be removed")
-_NOT_REACHED = Reason("interrupted", "the run was stopped before it got this far")
+_NOT_SAVED = Reason("failed", "no copy of it could be made")
+NOT_REACHED = Reason("interrupted", "the run was stopped before it got this far")
 
-_Doomed = tuple[Step, Session]
+_Owned = tuple[File, str | None]  # with the id to report it under
+
+
+class Run:
+    """What the plans of one command share. Make one with `running`."""
+
+    def __init__(self, audit: AuditLog, stopped: Callable[[], bool], progress: Progress) -> None:
+        self.audit, self.stopped, self.progress = audit, stopped, progress
+        self.open_files = OpenFiles()
+        self.gone: defaultdict[str, set[str]] = defaultdict(set)  # session keys, by home
+
+
+@contextmanager
+def running(progress: Progress) -> Iterator[Run]:
+    """The caller has held the lock since before the scan."""
+    with deferred_stop() as stopped, audit_log() as audit:
+        yield Run(audit, stopped, progress)
+
+
+class _Job(Struct, gc=False):
+    removal: Removal
+    copy: Copy | None = None
+    why: Reason | None = None  # it stays
+    begun: bool = False
+    removed: int = 0
+    rest: Sequence[_Owned] = ()
+    left: tuple[str, ...] = ()
+
+
+def _in_order(removal: Removal) -> tuple[list[_Owned], list[_Owned], list[_Owned]]:
+    """The files that go before the rows, those after, and those that others may still use."""
+    first: list[_Owned] = [(file, removal.owner) for file in removal.files]
+    rest: list[_Owned] = []
+    shared: dict[str, _Owned] = {}
+    for index, session in enumerate(removal.sessions):
+        files = session.files
+        if removal.related:
+            related = removal.related[index]
+            files = (*related.files, *files)
+            shared |= {
+                file.path: (file, session.id)
+                for file in files
+                if len(related.shared_with.get(file.path, ())) > 1
+            }
+        owned = [(file, session.id) for file in files if file.path not in shared]
+        cut = len(owned)
+        while cut and owned[cut - 1][0].kind not in PRIMARY_KINDS:
+            cut -= 1
+        if not cut and session.row_bytes is None:
+            cut = len(owned)
+        first += owned[:cut]
+        rest += owned[cut:]
+    return first, rest, list(shared.values())
 
 
 class _Sweep:
-    def __init__(
-        self, plan: Plan, guard: Guard, audit: AuditLog, stopped: Callable[[], bool]
-    ) -> None:
-        self.plan, self.guard, self.stopped = plan, guard, stopped
-        self.remover = Remover(audit)
-        self.gone: set[str] = set()
-        self.kept: dict[str, Kept] = {}
+    def __init__(self, plan: Plan, run: Run, guard: Guard | None, saver: "Saver | None") -> None:
+        self.plan, self.run, self.guard, self.saver = plan, run, guard, saver
+        self.outcome = Outcome(kept=list(plan.kept))
+        self.unlinker = Unlinker(plan.store, run.audit, self.outcome)
+        self.gone = run.gone[plan.home]
         self.map: Callable[..., Iterator[None]] = map
+        self.settled = 0
 
-    def each(self, work: Callable[[T], None], items: Sequence[T]) -> None:
+    def each(self, work: Callable[[_Job], None], jobs: Sequence[_Job]) -> None:
         def share(start: int) -> None:
-            for item in items[start : start + size]:
-                work(item)
+            for job in jobs[start : start + size]:
+                work(job)
 
-        size = len(items) // THREADS + 1
-        list(self.map(share, range(0, len(items), size)))
+        size = len(jobs) // THREADS + 1
+        list((self.map if size > 2 else map)(share, range(0, len(jobs), size)))
 
-    def _remove(self, step: Step, file: File) -> Reason | None:
-        return self.remover.remove(file, self.plan.store, step.owner, step.reason)
+    def _objection(self, job: _Job) -> Reason | None:
+        removal = job.removal
+        if removal.after and not self.gone.issuperset(removal.after):
+            return NEEDED[removal.reason == "expired"]
+        for session in removal.sessions if self.guard else ():
+            saved_rows = job.copy.rows.get(session.key) if job.copy else None
+            if self.guard and (why := self.guard.objection(session, saved_rows)):
+                return why
+        return None
 
-    def _objection(self, step: Step, session: Session) -> Reason | None:
-        if self.stopped():
-            return _NOT_REACHED
-        if not self.gone.issuperset(step.after):
-            return ANCESTOR
-        # A lone record is checked as it is removed; anything more is checked up front as well.
-        lone = len(step.files) == 1 and not session.orphan
-        return self.guard.objection(session, None) or (
-            None if lone or all_unchanged(step.files) else CHANGED
-        )
+    def _unlink(self, job: _Job, file: File, owner: str | None) -> Reason | None:
+        result = self.unlinker.unlink(file, owner, job.removal.reason)
+        if isinstance(result, Reason):
+            return result
+        job.begun, job.removed = True, job.removed + result
+        return None
 
-    def _remove_records(self, doomed: _Doomed) -> None:
-        """The winner goes last, and the first record that stays keeps all that follows it."""
-        step, session = doomed
-        why = self._objection(step, session)
-        for file in step.files:
-            if not why and file.kind in PRIMARY_KINDS:
-                why = self._remove(step, file)
-        if why:
-            self.kept[session.key] = Kept(session, why)
+    def _begin(self, job: _Job) -> None:
+        """Whole or not at all: the first file that stays keeps all that follows it."""
+        if self.run.stopped():
+            job.why = NOT_REACHED
+            return
+        first, rest, shared = _in_order(job.removal)
+        files = [file for file, _ in (*first, *rest)]
+        # A lone file is checked as it goes; anything more is checked up front as well.
+        checked = (*job.removal.relies_on, *(() if len(first) == len(files) == 1 else files))
+        if any(self.run.open_files.holder(file) is not None for file in files):
+            job.why = OPEN
+        elif not all(map(if_unchanged, checked)):
+            job.why = CHANGED
+        elif len(files) > 1 or rest or any(s.row_bytes is not None for s in job.removal.sessions):
+            job.why = self.unlinker.obstacle(files)
+        for file, owner in first:
+            job.why = job.why or self._unlink(job, file, owner)
+        job.rest = (*rest, *shared)
 
-    def _remove_rest(self, doomed: _Doomed) -> None:
-        step, session = doomed
-        if session.row_bytes is not None and self.plan.compaction:
-            path = self.plan.compaction.path
-            rows = Item(self.plan.store, "rows", step.owner, path, 0, step.reason)
-            self.remover.record(rows, session.last_activity)
-        for file in step.files:
-            if file.kind not in PRIMARY_KINDS:
-                self._remove(step, file)
+    def _end(self, job: _Job) -> None:
+        removal = job.removal
+        for session in removal.sessions:
+            if session.row_bytes is not None and self.plan.compactions:
+                path = self.plan.compactions[0].path
+                rows = Item(self.plan.store, ROWS, session.id, path, 0, removal.reason)
+                self.unlinker.record(rows, session.last_activity)
+        for file, owner in job.rest:
+            users = (related.shared_with.get(file.path, ()) for related in removal.related)
+            if all(map(self.gone.issuperset, users)):
+                self._unlink(job, file, owner)
+            else:
+                job.left += (file.path,)
+        prune(folder for related in removal.related for folder in related.folders)
 
-    def sessions(self, batch: Sequence[_Doomed]) -> None:
+    def _take(self, pending: deque[_Job], keys: set[str], count: int) -> list[_Job]:
+        """A session never shares a transaction with one that needs it, which may yet stay."""
+        jobs: list[_Job] = []
+        with_sessions = bool(keys or pending[0].removal.sessions)
+        while pending and len(jobs) < count:
+            removal = pending[0].removal
+            if bool(removal.sessions) != with_sessions or not keys.isdisjoint(removal.after):
+                break
+            keys.update([session.key for session in removal.sessions])
+            jobs.append(pending.popleft())
+        return jobs
+
+    def _start(self, jobs: Sequence[_Job]) -> list[_Job]:
+        for job in jobs:
+            job.why = self._objection(job)
+        self.each(self._begin, [job for job in jobs if not job.why])
+        return [job for job in jobs if not job.why]
+
+    def _transaction(self, guard: Guard, pending: deque[_Job]) -> list[_Job]:
         """Records, then rows, then companions: a kill leaves a whole session or a stray store."""
-        begun: list[_Doomed] = []
+        taken: list[_Job] = []
+        keys: set[str] = set()
+        waiting: list[_Job] = []  # taken, and not known to have begun
         try:
-            with self.guard.transaction():
-                self.each(self._remove_records, batch)
-                begun = [doomed for doomed in batch if doomed[1].key not in self.kept]
-                for _, session in begun:
-                    self.guard.drop_rows(session)
-        except OSError as error:
-            self.remover.failed.append(Problem(error.filename, cause_of(error)))
-            begun = [doomed for doomed in begun if doomed[1].row_bytes is None]
-            done = {session.key for _, session in begun}
-            for _, session in batch:
-                if session.key not in done:
-                    self.kept.setdefault(session.key, Kept(session, _ROLLED_BACK))
-        self.gone.update(session.key for _, session in begun)
-        self.each(self._remove_rest, begun)
+            with guard.transaction():
+                while pending and (waiting := self._take(pending, keys, guard.room() or not taken)):
+                    taken += waiting
+                    started, waiting = self._start(waiting), []
+                    sessions = [s for job in started for s in job.removal.sessions]
+                    with_rows = [s for s in sessions if s.row_bytes is not None]
+                    for session in with_rows:
+                        guard.drop_rows(session)
+                    if self.run.stopped() or (len(taken) >= BATCH and not with_rows):
+                        break
+        except (OSError, SessionctlError) as error:
+            path = getattr(error, "filename", None) or self.plan.home
+            self.outcome.failed.append(Problem(path, cause_of(error)))
+            if not taken:
+                taken = waiting = self._take(pending, keys, len(pending))
+            for job in waiting:
+                job.why = _ROLLED_BACK
+            for job in taken:
+                if any(session.row_bytes is not None for session in job.removal.sessions):
+                    job.why = job.why or _ROLLED_BACK
+        return taken
 
-    def loose(self, step: Step) -> None:
-        if (
-            not self.stopped()
-            and self.gone.issuperset(step.after)
-            and all_unchanged(step.relies_on)
-        ):
-            self._remove(step, step.files[0])
+    def remove(self, pending: deque[_Job]) -> None:
+        while pending:
+            if not self.saver:
+                self.run.progress("Removing", self.settled, len(self.plan.removals))
+            if self.run.stopped():
+                jobs = [pending.popleft() for _ in range(len(pending))]
+                for job in jobs:
+                    job.why = NOT_REACHED
+            elif self.guard and pending[0].removal.sessions:
+                jobs = self._transaction(self.guard, pending)
+            else:
+                self._start(jobs := self._take(pending, set(), BATCH))
+            gone = [job for job in jobs if not job.why]
+            self.gone.update([s.key for job in gone for s in job.removal.sessions])
+            self.each(self._end, gone)
+            for job in jobs:
+                self.settle(job)
+
+    def settle(self, job: _Job) -> None:
+        self.settled += 1
+        outcome, copy = self.outcome, job.copy
+        if job.why:
+            if copy and job.begun:
+                job.why = Reason("failed", f"not all of it went; it is whole in {copy.path}")
+            outcome.kept += [Kept(session, job.why) for session in job.removal.sessions]
+        if not copy or not self.saver:
+            outcome.done += [] if job.why else [Done(job.removal, job.removed, left=job.left)]
+        elif job.why and not job.begun:
+            with suppress(OSError):
+                self.saver.withdraw(copy)
+        else:
+            try:
+                self.saver.settle(copy)
+            except OSError as error:
+                outcome.failed.append(Problem(copy.path, explain(error)))
+            for file in copy.replaces:
+                freed = self.unlinker.unlink(file, job.removal.sessions[0].id, "replaced")
+                job.removed += 0 if isinstance(freed, Reason) else freed
+            written = sum(file.size for file in copy.new_files)
+            outcome.written_blocks += sum(file.allocated for file in copy.new_files)
+            outcome.done.append(Done(job.removal, job.removed, copy.path, written, job.left))
+
+    def _unsaved(self, removal: Removal, error: BaseException) -> None:
+        from sessionctl.engine.saving import StoppedError
+        from sessionctl.vault.writing import ChangedError
+
+        if isinstance(error, StoppedError | ChangedError):
+            why = NOT_REACHED if isinstance(error, StoppedError) else CHANGED
+        elif isinstance(error, OSError | SessionctlError | MemoryError):
+            files = [file for s in removal.sessions[:1] for file in s.files] or removal.files
+            path = files[-1].path if files else self.plan.home
+            self.outcome.failed.append(Problem(path, explain(error)))
+            why = _NOT_SAVED
+        else:
+            raise error
+        self.outcome.kept += [Kept(session, why) for session in removal.sessions]
+
+    def saved(self, saver: "Saver") -> Iterator[deque[_Job]]:
+        from sessionctl.engine.saving import in_groups
+
+        for group in in_groups(self.plan.removals, saver, self.run.stopped, self.run.progress):
+            jobs = deque(_Job(removal, copy) for removal, copy in group if isinstance(copy, Copy))
+            failures = [(removal, copy) for removal, copy in group if not isinstance(copy, Copy)]
+            try:
+                saver.commit([job.copy for job in jobs if job.copy])
+            except OSError as error:
+                failures += [(jobs.popleft().removal, error) for _ in range(len(jobs))]
+            for failure in failures:
+                self._unsaved(*failure)
+            yield jobs
 
 
-def _batches(steps: Iterable[Step]) -> Iterator[list[_Doomed]]:
-    """A parent never shares a batch with its child, which may yet turn out to stay."""
-    batch: dict[str, _Doomed] = {}
-    for step in steps:
-        if len(batch) == BATCH or not batch.keys().isdisjoint(step.after):
-            yield list(batch.values())
-            batch = {}
-        if step.session:
-            batch[step.session.key] = step, step.session
-    if batch:
-        yield list(batch.values())
-
-
-def sweep(
-    plan: Plan, guard: Guard, audit: AuditLog, stopped: Callable[[], bool], progress: Progress
+def carry_out(
+    plan: Plan, run: Run, guard: Guard | None = None, saver: "Saver | None" = None
 ) -> Outcome:
-    run, total = _Sweep(plan, guard, audit, stopped), len(plan.steps)
-    loose_files = [step for step in plan.steps if not step.session]
+    """With a saver, nothing goes before its copy is verified and on disk."""
+    sweep = _Sweep(plan, run, guard, saver)
+    outcome = sweep.outcome
+
+    def finish(guard: Guard) -> None:
+        def stopped() -> bool:
+            run.progress("Compacting", 0, 0)
+            return run.stopped()
+
+        compactions, failures = guard.finish({item.path for item in outcome.items}, stopped)
+        outcome.failed += failures
+        for compaction in compactions:
+            outcome.freed_inside += compaction.freed_inside
+            if compaction.shrunk:
+                sweep.unlinker.record(compaction.as_item(plan.store))
+
     with ExitStack() as stack:
-        if total >= THREADS_FROM:
+        if guard:
+            stack.callback(finish, guard)
+        if len(plan.removals) >= THREADS_FROM:
             from concurrent.futures import ThreadPoolExecutor
 
-            run.map = stack.enter_context(ThreadPoolExecutor(THREADS)).map
-        for batch in _batches(plan.steps[: total - len(loose_files)]):
-            progress("Removing", len(run.gone), total)
-            if stopped():
-                run.kept |= {session.key: Kept(session, _NOT_REACHED) for _, session in batch}
-            else:
-                run.sessions(batch)
-        for start in range(0, len(loose_files), BATCH):
-            progress("Removing", total - len(loose_files) + start, total)
-            run.each(run.loose, loose_files[start : start + BATCH])
-    remover = run.remover
-    remover.prune(plan.folders)
+            sweep.map = stack.enter_context(ThreadPoolExecutor(THREADS)).map
+        for jobs in sweep.saved(saver) if saver else [deque(map(_Job, plan.removals))]:
+            sweep.remove(jobs)
+        prune(plan.folders)
+    outcome.interrupted = run.stopped()
+    return outcome
 
-    def stopped_compacting() -> bool:
-        progress("Compacting", 0, 0)
-        return stopped()
 
-    compactions, failures = guard.finish({item.path for item in remover.items}, stopped_compacting)
-    compaction = next(iter(compactions), None)
-    if compaction and compaction.shrunk:
-        remover.record(compaction.as_item(plan.store))
-    return Outcome(
-        remover.items,
-        [*plan.kept, *run.kept.values()],
-        [*remover.failed, *failures],
-        compaction.freed_inside if compaction else 0,
-    )
+def copy_only(plan: Plan, run: Run, saver: "Saver") -> Outcome:
+    """The first half of `carry_out`, for a backup."""
+    sweep = _Sweep(plan, run, None, saver)
+    for jobs in sweep.saved(saver):
+        for job in jobs:
+            sweep.settle(job)
+    sweep.outcome.interrupted = run.stopped()
+    return sweep.outcome

@@ -1,53 +1,67 @@
-"""The one place where other programs' files are unlinked."""
+"""The one place where files are unlinked, counted and logged."""
 
 import os
 import threading
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 
-from sessionctl.model import File, Item, Problem, Reason
+from sessionctl.model import File, Item, Outcome, Problem, Reason
 from sessionctl.model.errors import cause_of
 from sessionctl.state.audit import AuditLog
+from sessionctl.system import native, writing
 from sessionctl.system.files import if_unchanged
 
 CHANGED = Reason("changed", "it changed since the scan")
 FAILED = Reason("failed", "a part of it could not be removed")
 
 
-def all_unchanged(files: Iterable[File]) -> bool:
-    return all(map(if_unchanged, files))
+def item_for(file: File, store: str, session: str | None, reason: str, last_link: bool) -> Item:
+    """A sparse file frees no more than it had, and one with another link frees nothing."""
+    size, allocated = (min(file.size, file.allocated), file.allocated) if last_link else (0, 0)
+    return Item(store, file.kind, session, file.path, size, reason, allocated)
 
 
-class Remover:
-    """Unlinks files one at a time, and counts only what really went. Safe across threads."""
+class Unlinker:
+    """Counts only what really went. Safe across threads."""
 
-    def __init__(self, audit: AuditLog) -> None:
-        self._audit = audit
+    def __init__(self, store: str, audit: AuditLog, outcome: Outcome) -> None:
+        self._store, self._audit, self._outcome = store, audit, outcome
         self._counting_links = threading.Lock()
-        self.items: list[Item] = []
-        self.failed: list[Problem] = []
 
-    def remove(self, file: File, store: str, session_id: str | None, reason: str) -> Reason | None:
-        """Returns why the file is still there, if it is."""
+    def obstacle(self, files: Iterable[File]) -> Reason | None:
+        """Asked before the first of several goes, so that a session is not left in halves."""
+        for file in files:
+            try:
+                native.check_removable(file.path)
+            except OSError as error:
+                self._outcome.failed.append(Problem(file.path, cause_of(error)))
+                return FAILED
+        return None
+
+    def unlink(self, file: File, session: str | None, reason: str) -> int | Reason:
+        """The bytes freed, or why the file did not go."""
         with self._counting_links if file.links > 1 else nullcontext():
             now = if_unchanged(file)
             if not now:
                 return CHANGED
             try:
-                os.unlink(file.path)
+                writing.unlink(file.path)
+            except FileNotFoundError:
+                return CHANGED
             except OSError as error:
-                self.failed.append(Problem(file.path, cause_of(error)))
+                self._outcome.failed.append(Problem(file.path, cause_of(error)))
                 return FAILED
-        freed = now.size if now.links == 1 else 0
-        self.record(Item(store, file.kind, session_id, file.path, freed, reason), file.mtime)
-        return None
+        item = item_for(now, self._store, session, reason, now.links == 1)
+        self.record(item, file.mtime)
+        return item.bytes
 
     def record(self, item: Item, last_touched: float | None = None) -> None:
-        self.items.append(item)
+        self._outcome.items.append(item)
         self._audit.removed(item, last_touched)
 
-    def prune(self, folders: Iterable[str]) -> None:
-        """Deepest first. rmdir refuses a folder with anything in it, and a link."""
-        for folder in sorted(folders, reverse=True):
-            with suppress(OSError):
-                os.rmdir(folder)
+
+def prune(folders: Iterable[str]) -> None:
+    """Deepest first. rmdir refuses a folder with anything in it, and a link."""
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            os.rmdir(folder)

@@ -6,8 +6,18 @@ so these are msgspec structs, which cost a fraction of what dataclasses do.
 
 from sessionctl.model.disk import UNRECOGNISED, File, Folder, Problem, Root
 from sessionctl.model.inventory import Finding, Hold, Inventory, LooseFile, Survey
-from sessionctl.model.plan import Compaction, Item, Outcome, Plan, Policy, Step
-from sessionctl.model.progress import Progress, no_progress
+from sessionctl.model.plan import (
+    Compaction,
+    Copy,
+    Done,
+    Item,
+    Outcome,
+    Plan,
+    Policy,
+    Purpose,
+    Removal,
+)
+from sessionctl.model.progress import ByteCount, Progress, no_progress
 from sessionctl.model.session import (
     PRIMARY_KINDS,
     ROWS,
@@ -21,8 +31,8 @@ from sessionctl.model.session import (
 from sessionctl.model.units import DAY, HOUR
 
 __all__ = [
-    "DAY", "HOUR", "PRIMARY_KINDS", "ROWS", "UNRECOGNISED", "Compaction", "Entry", "File",
-    "Finding", "Folder", "Hold", "Inventory", "Item", "Kept", "LooseFile", "Outcome", "Plan",
-    "Policy", "Problem", "Progress", "Reason", "RelatedFiles", "Retention", "Root", "Session",
-    "Step", "Survey", "no_progress",
+    "DAY", "HOUR", "PRIMARY_KINDS", "ROWS", "UNRECOGNISED", "ByteCount", "Compaction", "Copy",
+    "Done", "Entry", "File", "Finding", "Folder", "Hold", "Inventory", "Item", "Kept", "LooseFile",
+    "Outcome", "Plan", "Policy", "Problem", "Progress", "Purpose", "Reason", "RelatedFiles",
+    "Removal", "Retention", "Root", "Session", "Survey", "no_progress",
 ]  # fmt: skip

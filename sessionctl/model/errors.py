@@ -9,21 +9,32 @@ T = TypeVar("T")
 
 
 class SessionctlError(Exception):
-    """Not found, refused or failed."""
+    """Refused or failed."""
 
     exit_status = 1
+    code = "failed"
+
+
+class NotFoundError(SessionctlError):
+    code = "not-found"
+
+
+class AmbiguousError(SessionctlError):
+    code = "ambiguous"
 
 
 class SettingsError(SessionctlError):
     """Bad usage or settings, noticed before anything was touched."""
 
     exit_status = 2
+    code = "usage"
 
 
 class BusyError(SessionctlError):
     """Another run holds the lock."""
 
     exit_status = 3
+    code = "busy"
 
 
 class DamagedError(SessionctlError):

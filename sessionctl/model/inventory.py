@@ -1,11 +1,11 @@
 """What a scan of one store finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from sessionctl.model.disk import File, Folder, Problem
+from sessionctl.model.disk import File, Folder, Problem, Root
 from sessionctl.model.session import Session
 
 
@@ -28,7 +28,6 @@ class Hold(Struct, frozen=True):
     code: str
     message: str
     fix: str
-    rows_only: bool = False
 
 
 class Inventory(Struct, frozen=True):
@@ -39,6 +38,7 @@ class Inventory(Struct, frozen=True):
     holds: Sequence[Hold] = ()
     problems: Sequence[Problem] = ()
     needed: frozenset[str] = frozenset()  # keys that sessions out of sight descend from
+    spared: frozenset[str] = frozenset()  # paths in use, which another home may take for dead
 
 
 class Finding(Struct, frozen=True):
@@ -46,12 +46,14 @@ class Finding(Struct, frozen=True):
     severity: Literal["info", "warning", "error"]
     message: str
     fix: str
+    path: str | None = None  # the folder that it is about, where a caller has to know
 
 
 class Survey(Struct, frozen=True):
     """What a store adds to a doctor's report."""
 
-    files: Mapping[str, Sequence[File]]  # by root name
+    files: Mapping[str, Iterable[File]]  # by root name; each is gone through once
     findings: Sequence[Finding] = ()
     database: Mapping[str, Any] | None = None
     expiring: Mapping[str, float] = {}  # session key -> when its program will delete it
+    roots: Sequence[Root] = ()  # beyond the store's own: temp, cache and log folders

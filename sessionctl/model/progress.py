@@ -6,5 +6,9 @@ from collections.abc import Callable
 Progress = Callable[[str, int, int], None]
 
 
+class ByteCount(int):
+    """A total whose units are bytes."""
+
+
 def no_progress(label: str, done: int, total: int) -> None:
     """For callers with nobody watching."""

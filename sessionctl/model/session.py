@@ -87,7 +87,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     """One piece of an exported conversation."""
 
     role: str
-    kind: str  # text, reasoning, tool-call, tool-result or summary
+    kind: str  # text, reasoning, tool-call, tool-result, summary; "continued" extends the last
     text: str
     tool: str | None = None
     ref: str | None = None

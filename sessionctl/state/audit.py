@@ -13,6 +13,7 @@ from sessionctl.model.units import iso
 from sessionctl.state import paths
 
 MAX_BYTES = 10_000_000
+_BINARY = getattr(os, "O_BINARY", 0)  # or Windows would write CRLF
 # ASCII only, so that no id or path can put a control character into a log line.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -56,7 +57,7 @@ class AuditLog:
         with suppress(FileNotFoundError):
             if os.path.getsize(path()) >= MAX_BYTES and not self._mid_line:
                 os.replace(path(), f"{path()}.1")
-        descriptor = os.open(path(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        descriptor = os.open(path(), os.O_WRONLY | os.O_APPEND | os.O_CREAT | _BINARY, 0o600)
         self._size = os.fstat(descriptor).st_size
         return descriptor
 

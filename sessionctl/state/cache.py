@@ -8,6 +8,7 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,8 +17,9 @@ from sessionctl import __version__
 from sessionctl.model import File, Problem, Progress, no_progress
 from sessionctl.model.errors import attempt
 from sessionctl.state import paths
+from sessionctl.system.files import require_local, volume_of
 from sessionctl.system.parallel import parallel_map
-from sessionctl.system.writing import discard, save
+from sessionctl.system.writing import PARTIAL, discard, save
 
 T = TypeVar("T")
 
@@ -28,6 +30,7 @@ SETTLED_NS = 2_000_000_000
 _BYTES_PER_FILE = 50_000
 _WORTH_A_FORK = 40_000_000
 _NONCE = 12
+_RESERVE = 100_000_000
 _LAYOUT = f"sessionctl {__version__} facts".encode()
 
 _Identity = tuple[int, int, int, int, int]
@@ -116,23 +119,47 @@ class FactCache:
                 discard(self._path(topic, plain=True))  # its files may be encrypted by now
                 nonce = os.urandom(_NONCE)
                 body = nonce + self._cipher(self._secret).encrypt(nonce, body, None)
-            if len(body) <= MAX_BYTES:
+            if len(body) <= MAX_BYTES and has_room(len(body)):
                 save(self._path(topic), _checksum(body), body)
+            else:
+                discard(self._path(topic))  # it may name what has been removed since
+
+
+def has_room(size: int) -> bool:
+    """A cache must not take the last bytes of a disk, which the user's agents need more."""
+    _, total, free = volume_of(paths.cache_dir())
+    return free - size > min(_RESERVE, total // 10)
+
+
+def erase() -> None:
+    """Drop every fact, such as the titles of sessions that are to leave no trace."""
+    with suppress(FileNotFoundError):
+        for name in os.listdir(paths.cache_dir()):
+            if name.endswith((".facts", ".sealed", PARTIAL)):
+                discard(os.path.join(paths.cache_dir(), name))
 
 
 def _checksum(body: bytes) -> bytes:
     return zlib.crc32(body, zlib.crc32(_LAYOUT)).to_bytes(4)
 
 
+def _read_one(reader: Callable[[str], T], file: File) -> T | Problem:
+    def read_if_local(path: str) -> T:
+        require_local(file)
+        return reader(path)
+
+    return attempt(read_if_local, file.path)
+
+
 def _read_all(
     files: Sequence[File], reader: Callable[[str], T], progress: Progress
 ) -> dict[str, T | Problem]:
-    paths = [file.path for file in sorted(files, key=lambda file: -file.size)]
+    heavy_first = sorted(files, key=lambda file: -file.size)
     effort = sum(file.size for file in files) + len(files) * _BYTES_PER_FILE
     facts = parallel_map(
-        lambda path: attempt(reader, path),
-        paths,
+        partial(_read_one, reader),
+        heavy_first,
         lambda done, total: progress("Reading", done, total),
         worth_it=effort > _WORTH_A_FORK,
     )
-    return dict(zip(paths, facts, strict=True))
+    return {file.path: found for file, found in zip(heavy_first, facts, strict=True)}

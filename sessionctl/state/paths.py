@@ -44,3 +44,9 @@ def usual_dirs() -> tuple[str, str, str]:
         return config_dir(), data_dir(), _dirs().user_state_dir
     finally:
         os.environ.update(hidden)
+
+
+def portable(path: str) -> str:
+    """With ~ for the user's folder, so that it names the same place on their next machine."""
+    home = os.path.expanduser("~").rstrip(os.sep) + os.sep
+    return f"~/{path[len(home) :]}".replace(os.sep, "/") if path.startswith(home) else path

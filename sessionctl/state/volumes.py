@@ -29,18 +29,23 @@ def _is_bare(folder: str) -> bool:
     return False
 
 
+def _mount_point(folder: str) -> str | None:
+    """None on the system's own volume, which cannot be away."""
+    real = os.path.realpath(folder)
+    if os.stat(real).st_dev == os.stat(os.sep).st_dev:
+        return None
+    return next(filter(os.path.ismount, _upwards(real)), None)
+
+
 def note(folders: Iterable[str]) -> None:
     """Remember the mount points of those of these folders that are there now."""
     before = known.recall(_TOPIC, str)
     now = dict(before)
     for folder in filter(os.path.isdir, folders):
-        point = next(filter(os.path.ismount, _upwards(os.path.realpath(folder))), None)
-        if is_away(folder):
-            continue
-        if point and os.path.dirname(point) != point:
-            now[folder] = point
-        else:
+        point = _mount_point(folder)
+        if point != now.get(folder) and not is_away(folder):
             now.pop(folder, None)
+            now |= {folder: point} if point else {}
     known.remember(_TOPIC, now, before)
 
 

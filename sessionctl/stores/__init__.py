@@ -1,9 +1,8 @@
 """The registry of stores. All knowledge of other programs' formats lives in this package."""
 
-import os
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sessionctl.model.errors import SettingsError
 
@@ -24,6 +23,8 @@ REGISTRY = {
 EVERY = tuple(REGISTRY)
 #: What gc and archive act on unless told otherwise.
 DEFAULT = EVERY[:1]
+#: The stores that can have several homes.
+AGENTS = EVERY[1:]
 
 
 def select(asked: Sequence[str] | None, default: Sequence[str] = EVERY) -> list[str]:
@@ -34,16 +35,17 @@ def select(asked: Sequence[str] | None, default: Sequence[str] = EVERY) -> list[
     return [name for name in REGISTRY if name in (asked or default) or "all" in (asked or ())]
 
 
+def _class_of(name: str) -> Any:
+    module, _, factory = REGISTRY[name].partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), factory)
+
+
+def variables(name: str) -> Sequence[str]:
+    """Without opening the store, whose config may be broken."""
+    return tuple(_class_of(name).variables)
+
+
 def open_store(name: str, home: str | None = None) -> "Store":
     """The home that the environment chooses, or else the one in this folder."""
-    module, _, factory = REGISTRY[name].partition(":")
-    opener = getattr(import_module(f"{__name__}.{module}"), factory)
-    store: Store = opener(home) if home else opener()
+    store: Store = _class_of(name)(home) if home else _class_of(name)()
     return store
-
-
-def present(asked: Sequence[str] | None) -> list["Store"]:
-    """The stores asked for by name, or else the default one and any other that exists here."""
-    named = {*(asked or ()), *DEFAULT}
-    stores = map(open_store, select(asked))
-    return [s for s in stores if s.name in named or any(os.path.isdir(r.path) for r in s.roots)]

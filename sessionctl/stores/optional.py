@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from sessionctl.model import Compaction, File, Reason, Session
+from sessionctl.model import Compaction, File, Policy, Reason, Session
 
 
 class RefText(Struct, frozen=True):
@@ -45,7 +45,9 @@ class ConfiguredStore(Protocol):
 
 @runtime_checkable
 class DatabaseSnapshot(Protocol):
-    def forecast(self, sessions: Sequence[Session], *, collecting: bool) -> Sequence[Compaction]:
+    def forecast(
+        self, sessions: Sequence[Session], policy: Policy, *, collecting: bool
+    ) -> Sequence[Compaction]:
         """What a guard for these sessions would do to each database that it would write."""
 
 
@@ -63,11 +65,11 @@ class RowSnapshot(Protocol):
 
 @runtime_checkable
 class RowStore(Protocol):
-    def restore_rows(self, session: Session, *, dry_run: bool) -> None:
+    def restore_rows(self, session: Session, *, dry_run: bool) -> Sequence[str]:
         """Put back the rows in the session's files of kind ROWS. Equal rows may be there already.
 
         Raises SessionctlError, having changed nothing, where others are. `session.project` differs
-        from the packed one if the project has moved.
+        from the packed one if the project has moved. Returns a note on any rows that it left out.
         """
 
 
@@ -93,6 +95,12 @@ class MovableStore(Protocol):
 
     def register_project(self, project: str) -> None:
         """Whatever else makes the program find the moved files."""
+
+
+@runtime_checkable
+class LinkingStore(Protocol):
+    def follows_link(self, root: str, relative: str) -> bool:
+        """Whether its scan goes through a link at this folder, so that a restore may too."""
 
 
 class Trace(Struct, frozen=True):

@@ -1,9 +1,8 @@
 """The .tar.zst itself. Members are only ever streamed; tarfile never extracts for us."""
 
 import hashlib
-import io
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
 
@@ -41,35 +40,37 @@ class _Watched:
         return data
 
 
-def _header(name: str, size: int, mode: int, mtime: int) -> tarfile.TarInfo:
+def _header(name: str, size: int, mode: int, mtime: int) -> bytes:
     header = tarfile.TarInfo(name)
     header.size, header.mode, header.mtime = size, mode, mtime
-    return header
+    return header.tobuf()
 
 
-def write(target: IO[bytes], manifest: Manifest, paths: Sequence[str], tick: Tick) -> None:
-    """`paths` are the sources of `manifest.files`."""
-    text = manifests.encode(manifest)
-    total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
+def compressor(size: int) -> zstandard.ZstdCompressor:
+    """For about this many bytes."""
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        LARGE_LEVEL if total > _LARGE_FROM else SMALL_LEVEL,
-        source_size=total,
-        window_log=min(WINDOW_LOG, max(total.bit_length(), 17)),
-        enable_ldm=total > _LONG_RANGE_FROM,
+        LARGE_LEVEL if size > _LARGE_FROM else SMALL_LEVEL,
+        source_size=size,
+        window_log=min(WINDOW_LOG, max(size.bit_length(), 17)),
+        enable_ldm=size > _LONG_RANGE_FROM,
         write_checksum=True,
     )
-    compressor = zstandard.ZstdCompressor(compression_params=parameters)
-    with (
-        compressor.stream_writer(target, closefd=False) as stream,
-        tarfile.TarFile(fileobj=stream, mode="w", copybufsize=CHUNK) as tar,
-    ):
-        tar.addfile(
-            _header(manifests.NAME, len(text), 0o600, int(manifest.created_at)), io.BytesIO(text)
-        )
-        for packed, path in zip(manifest.files, paths, strict=True):
-            with open(path, "rb") as source:
-                header = _header(packed.member, packed.size, packed.mode, packed.mtime_ns // 10**9)
-                tar.addfile(header, _Watched(source, tick))
+    return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def write(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterable[bytes]]) -> None:
+    """`sources` are the bytes of each of `manifest.files`."""
+    text = manifests.encode(manifest)
+    total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
+    with compressor(total).stream_writer(target, closefd=False) as stream:
+        stream.write(_header(manifests.NAME, len(text), 0o600, int(manifest.created_at)))
+        stream.write(text + bytes(-len(text) % tarfile.BLOCKSIZE))
+        for packed, chunks in zip(manifest.files, sources, strict=True):
+            stream.write(_header(packed.member, packed.size, packed.mode, packed.mtime_ns // 10**9))
+            for chunk in chunks:
+                stream.write(chunk)
+            stream.write(bytes(-packed.size % tarfile.BLOCKSIZE))
+        stream.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
 class Contents:

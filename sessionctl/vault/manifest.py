@@ -1,4 +1,4 @@
-"""The first member of every archive: which session it holds, and each file's place and hash."""
+"""The first member of every archive: which sessions it holds, and each file's place and hash."""
 
 import json
 import os
@@ -6,13 +6,16 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from sessionctl.model import File, Session
+from sessionctl.model import File, Purpose, Session
 from sessionctl.model.errors import DamagedError
+from sessionctl.system.names import is_usable_name
 
 NAME = "manifest.json"
 FORMAT: Literal["sessionctl-archive"] = "sessionctl-archive"
-VERSION = 1
+VERSION = 2
+READABLE = (1, 2)
 MAX_BYTES = 64 << 20
 
 _Mode = Annotated[int, Meta(ge=0, le=0o7777)]
@@ -33,10 +36,11 @@ class Placed(Struct, frozen=True, rename="camel"):
         return f"{self.root}/{self.path}"
 
 
-class Packed(Placed, frozen=True):
+class Packed(Placed, frozen=True, omit_defaults=True):
     kind: str
     size: Annotated[int, Meta(ge=0)]
     sha256: str
+    helper: str | None = None  # the key of the sub-agent whose it is
 
 
 class About(Struct, frozen=True, rename="camel"):
@@ -51,38 +55,66 @@ class About(Struct, frozen=True, rename="camel"):
     compressed: bool = False
     needs: tuple[str, ...] = ()
     helper_of: str | None = None
+    empty: bool = False
+    orphan: bool = False  # only leftovers of it were packed
+    lacks: tuple[str, ...] = ()  # those of its needs that were nowhere when it was packed
+
+    def as_session(self, files: tuple[File, ...], archive: str) -> Session:
+        return Session(
+            self.store,
+            self.id,
+            self.key,
+            self.last_activity,
+            files,
+            title=self.title,
+            label=self.label,
+            project=self.project,
+            tokens=self.tokens,
+            compressed=self.compressed,
+            empty=self.empty,
+            needs=self.needs,
+            helper_of=self.helper_of,
+            archive=archive,
+        )
 
 
 class Manifest(Struct, frozen=True, rename="camel"):
+    """The defaults are what version 1 means."""
+
     format: Literal["sessionctl-archive"]
     version: int
     created_at: _Seconds
     session: About
     files: tuple[Packed, ...]  # in the order they were removed in
     folders: tuple[Placed, ...] = ()
+    helpers: tuple[About, ...] = ()
+    purpose: Purpose = "archive"
+    expires_at: _Seconds | None = None
+    home: str | None = None
+    generation: Annotated[int, Meta(ge=0, le=2**53)] = 0  # orders copies, whatever the clock did
+    stamp: str = ""  # of the sources' sizes and times, to tell without reading that none changed
 
-    def as_session(self, archive: str, unpacked_in: str = "") -> Session:
-        """Its files are named as in the archive, or below the folder they were unpacked in."""
-        files = tuple(
-            File(os.path.join(unpacked_in, *f.member.split("/")), f.kind, f.size, f.mtime_ns)
-            for f in self.files
-        )
-        return Session(**msgspec.structs.asdict(self.session), files=files, archive=archive)
+    @property
+    def sessions(self) -> tuple[About, ...]:
+        return (self.session, *self.helpers)
+
+    def files_of(self, key: str) -> list[Packed]:
+        return [packed for packed in self.files if (packed.helper or self.session.key) == key]
 
 
-def about(session: Session, *, confidential: bool) -> About:
-    facts = {name: getattr(session, name) for name in About.__struct_fields__}
-    return About(**(facts | {"title": None, "label": None} if confidential else facts))
+def about(session: Session, lacks: tuple[str, ...], *, confidential: bool) -> About:
+    facts = {name: getattr(session, name) for name in About.__struct_fields__ if name != "lacks"}
+    hidden = {"title": None, "label": None} if confidential else {}
+    return replace(About(**facts, lacks=lacks), **hidden)
 
 
 def _check_path(member: str) -> None:
-    forbidden = "\0\\:" if os.name == "nt" else "\0"
     try:
         os.fsencode(member)
     except UnicodeError:
         raise DamagedError(f"its manifest has an impossible path, {member!r}") from None
     for part in member.split("/"):
-        if part in ("", ".", "..") or any(character in part for character in forbidden):
+        if part in ("", ".", "..") or not is_usable_name(part):
             raise DamagedError(f"its manifest has an unsafe path, {member!r}")
 
 
@@ -96,7 +128,7 @@ def decode(data: bytes) -> Manifest:
         document = json.loads(data)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise DamagedError("not a sessionctl archive")
-        if (version := document.get("version")) != VERSION:
+        if (version := document.get("version")) not in READABLE:
             raise DamagedError(f"its format version is {version!r}; upgrade sessionctl to read it")
         manifest = msgspec.convert(document, Manifest)
     except (ValueError, RecursionError) as error:
@@ -106,4 +138,7 @@ def decode(data: bytes) -> Manifest:
         _check_path(member)
     if not manifest.files or len(set(members)) != len(members):
         raise DamagedError("its manifest lists no files, or one of them twice")
+    keys = [each.key for each in manifest.sessions]
+    if len(set(keys)) < len(keys) or not {p.helper for p in manifest.files} <= {None, *keys}:
+        raise DamagedError("its manifest has a session twice, or a file of none")
     return manifest

@@ -4,75 +4,142 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict
 
-from sessionctl.actions.doctor import checks, usage
-from sessionctl.actions.gc import prepare
-from sessionctl.model import Finding, Policy, Problem, Progress
+from sessionctl.actions import gc, tidy
+from sessionctl.actions.doctor import checks, copies, usage
+from sessionctl.engine import plans
+from sessionctl.engine.workspace import Scanned, Workspace
+from sessionctl.model import Finding, Plan, Policy, Progress, Survey, no_progress
 from sessionctl.model.errors import SettingsError
 from sessionctl.model.units import iso
-from sessionctl.state import audit, paths, pins
-from sessionctl.state import runs as memory
-from sessionctl.state.settings import Settings
-from sessionctl.stores.protocol import Store
+from sessionctl.state import audit, paths, runs
 from sessionctl.system.shell import quote
-from sessionctl.vault import catalog
 
 _SEVERITIES = ("error", "warning", "info")
 
 
-def _pins(findings: list[Finding]) -> frozenset[pins.Pin]:
+def _check_pins(workspace: Workspace) -> list[Finding]:
     try:
-        return pins.load()
+        _ = workspace.pins
     except SettingsError as error:
+        workspace.pins = frozenset()
         fix = f"Edit {quote(paths.pins_file())}; gc does not run until then."
-        findings.append(Finding("pins-unreadable", "error", str(error), fix))
-        return frozenset()
+        return [Finding("pins-unreadable", "error", str(error), fix)]
+    return []
+
+
+class _Examined:
+    """One home."""
+
+    def __init__(
+        self, scanned: Scanned, policy: Policy, survey: Survey, counting: usage.Counting
+    ) -> None:
+        self.scanned, self.survey = scanned, survey
+        self.plan: Plan = plans.collecting(scanned, policy)
+        self.roots = counting.roots(scanned.store.roots, survey, self.plan)
+        self.sessions = [session for session in scanned.inventory.sessions if not session.orphan]
+        self.exposed = copies.unprotected(scanned, policy)
+        self.findings = [
+            *survey.findings,
+            *copies.deletions(scanned, self.exposed, survey.expiring, policy.now),
+            *copies.shrunken(scanned),
+        ]
+
+
+def _store(
+    homes: Sequence[_Examined], changes: Sequence[tidy.Change], counting: usage.Counting
+) -> dict[str, Any]:
+    store, sessions = homes[0].scanned.store, [s for home in homes for s in home.sessions]
+    return {
+        "store": store.name,
+        "title": store.title,
+        "bytes": sum(root["bytes"] for home in homes for root in home.roots),
+        "tidyBytes": tidy.total([change for change in changes if change.store == store.name]),
+        "sessions": len(sessions),
+        "unprotected": sum(len(home.exposed) for home in homes),
+        "projects": usage.projects(sessions),
+        "largestFiles": counting.largest_files(store.name),
+        "database": homes[0].survey.database,
+    }
 
 
 def examine(
-    stores: Sequence[Store], settings: Settings, policy: Policy, verify: bool, progress: Progress
+    workspace: Workspace, *, verify: bool = False, progress: Progress = no_progress
 ) -> dict[str, Any]:
-    findings: list[Finding] = []
-    pinned, history = _pins(findings), memory.history()
-    problems: list[Problem] = []
-    roots, summaries, plans, sessions, archives = [], [], [], [], []
-    seen: set[tuple[int, int]] = set()
-    for store in stores:
-        prepared = prepare(store, policy, pinned, progress)
-        survey = prepared.snapshot.survey(verify, progress)
-        packed, damaged = catalog.archives(store.name)
-        roots += usage.roots(prepared, survey, seen)
-        summaries.append(usage.store(prepared, survey))
-        plans.append(prepared.plan)
-        sessions += [session for session in prepared.inventory.sessions if not session.orphan]
-        problems += prepared.inventory.problems
-        archives += packed
-        findings += [
-            *survey.findings,
-            *checks.holds(prepared.plan),
-            *checks.damaged_archives(damaged),
-        ]
+    limits, policy, findings = workspace.limits(), workspace.policy(), _check_pins(workspace)
+    tidying, history, counting = tidy.policy_of(policy), runs.history(), usage.Counting()
+    scanned = workspace.scan(tidying, progress)
+    changes = [
+        c
+        for step in tidy.plan(workspace, scanned, tidying, {}, progress)
+        for c in tidy.expected(step)
+    ]
+    homes = [
+        _Examined(each, policy, each.snapshot.survey(verify, progress), counting)
+        for each in scanned
+    ]
+    covered = {os.path.realpath(each.store.home) for each in scanned}
+    findings += [
+        f
+        for home in homes
+        for f in home.findings
+        if not f.path or os.path.realpath(f.path) not in covered
+    ]
+    planned = [home.plan for home in homes]
+    findings += checks.holds(
+        gc.holds_of(scanned, planned), [k for plan in planned for k in plan.kept]
+    )
+    archives = [archive for name in workspace.names for archive in workspace.vault.archives(name)]
+    problems = list(dict.fromkeys(p for each in scanned for p in each.inventory.problems))
+    # Of the programs that are not installed, only the first has its roots listed.
+    found = {h.scanned.store.name for h in homes if any(r["exists"] for r in h.roots)}
+    shown = (
+        [name for name in workspace.names if name in found or name == scanned[0].store.name]
+        if homes
+        else []
+    )
+    roots = [root for home in homes for root in home.roots if root["store"] in shown]
+    findings += checks.stores(workspace.failed)
+    findings += copies.damaged(
+        [p for name in workspace.names for p in workspace.vault.unreadable(name)]
+    )
     findings += checks.unreadable(problems)
     findings += checks.low_disk(roots)
     findings += checks.runs(history)
-    findings += checks.archives(archives, verify, progress)
-    findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
-    present = [archive.path for archive in archives if os.path.exists(archive.path)]
+    findings += copies.archives(archives, verify, progress)
+    findings = sorted(
+        dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity)
+    )
+    by_action = usage.tally(
+        ((change.action, change.bytes) for change in changes), "action", "items"
+    )
     return {
         "bytes": sum(root["bytes"] for root in roots),
         "bytesReclaimable": sum(root["bytesReclaimable"] for root in roots),
+        "tidy": {"bytesReclaimable": tidy.total(changes), "steps": by_action},
         "roots": roots,
-        "stores": summaries,
-        "largestSessions": usage.largest(sessions),
-        "kept": usage.by_reason(kept for plan in plans for kept in plan.kept),
-        "archives": {"files": len(present), "bytes": sum(map(os.path.getsize, present))},
-        "unreadable": [p.as_json() for p in dict.fromkeys(problems)],
+        "stores": [
+            _store([h for h in homes if h.scanned.store.name == n], changes, counting)
+            for n in shown
+        ],
+        "absent": [
+            name
+            for name in workspace.names
+            if name not in found and name in {e.store.name for e in scanned}
+        ],
+        "largestSessions": usage.largest(session for home in homes for session in home.sessions),
+        "kept": usage.by_reason(kept for plan in planned for kept in plan.kept),
+        "archives": {
+            "files": sum(1 for archive in archives if archive.file),
+            "bytes": sum(archive.file.size for archive in archives if archive.file),
+        },
+        "unreadable": [problem.as_json() for problem in problems],
         "settings": {
-            "maxAgeSeconds": msgspec.structs.asdict(settings.max_age),
-            "maxTokens": msgspec.structs.asdict(settings.max_tokens),
+            "maxAgeSeconds": asdict(limits.max_age),
+            "maxTokens": asdict(limits.max_tokens),
         },
         "lastSuccessfulRun": history.last_success and iso(history.last_success),
         "auditLog": audit.path(),
-        "findings": [msgspec.structs.asdict(finding) for finding in findings],
+        "findings": [asdict(finding) for finding in findings],
     }

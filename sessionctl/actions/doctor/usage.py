@@ -4,14 +4,12 @@ import heapq
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
-from sessionctl.actions.gc import Prepared, distinct
+from sessionctl.actions.gc import distinct
+from sessionctl.actions.list import summary_of
 from sessionctl.engine.collect import items
-from sessionctl.model import File, Kept, Root, Session, Survey
-from sessionctl.model.units import iso
+from sessionctl.model import File, Kept, Plan, Root, Session, Survey
 from sessionctl.system.files import is_within, volume_of
 
 TOP = 5
@@ -19,81 +17,80 @@ TOP = 5
 
 def tally(pairs: Iterable[tuple[str, int]], name: str, unit: str) -> list[dict[str, Any]]:
     """[{name: key, unit: how many, "bytes": how large}], the largest first."""
-    sizes = defaultdict(list)
+    totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
     for key, size in pairs:
-        sizes[key].append(size)
-    totals = Counter({key: sum(listed) for key, listed in sizes.items()})
-    return [{name: key, unit: len(sizes[key]), "bytes": n} for key, n in totals.most_common()]
+        total = totals[key]
+        total[0] += 1
+        total[1] += size
+    ranked = sorted(totals.items(), key=lambda pair: -pair[1][1])
+    return [{name: key, unit: count, "bytes": size} for key, (count, size) in ranked]
 
 
 def by_reason(kept: Iterable[Kept]) -> list[dict[str, Any]]:
     return tally(((k.why.code, k.session.size) for k in kept), "reason", "sessions")
 
 
-def _reclaimable(prepared: Prepared) -> Counter[str]:
-    innermost_first = sorted(prepared.store.roots, key=lambda root: -len(root.path))
+def _reclaimable(plan: Plan, roots: Sequence[Root]) -> Counter[str]:
+    innermost_first = sorted(roots, key=lambda root: -len(root.path))
     by_folder: Counter[str] = Counter()
-    for item in items(prepared.plan):
+    for item in items(plan):
         by_folder[item.path.rpartition(os.sep)[0]] += item.bytes
     by_root: Counter[str] = Counter()
     for folder, size in by_folder.items():
-        by_root[next(r.name for r in innermost_first if is_within(folder, r.path))] += size
+        inside = (root for root in innermost_first if is_within(folder, root.path))
+        by_root[next(inside, roots[0]).name] += size
     return by_root
 
 
-def _root(root: Root, files: Sequence[File], reclaimable: int) -> dict[str, Any]:
-    kinds = tally(map(attrgetter("kind", "size"), files), "kind", "files")
-    _, total, free = volume_of(root.path)
-    return {
-        "store": root.store,
-        "name": root.name,
-        "path": root.path,
-        "source": root.source,
-        "exists": os.path.isdir(root.path),
-        "bytes": sum(kind["bytes"] for kind in kinds),
-        "files": len(files),
-        "bytesReclaimable": reclaimable,
-        "volumeBytes": total,
-        "volumeFreeBytes": free,
-        "kinds": kinds,
-    }
+class Counting:
+    """Goes through each file once, and keeps only totals and the largest few."""
+
+    def __init__(self) -> None:
+        self._links: set[tuple[int, int]] = set()
+        self._outside: set[tuple[str, str]] = set()  # several homes see the same temp folder
+        self._largest: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
+
+    def _sizes(self, store: str, files: Iterable[File]) -> Iterable[tuple[str, int]]:
+        largest = self._largest[store]
+        for file in distinct(files, self._links):
+            if len(largest) < TOP:
+                heapq.heappush(largest, (file.size, file.path, file.kind))
+            elif file.size > largest[0][0]:
+                heapq.heapreplace(largest, (file.size, file.path, file.kind))
+            yield file.kind, file.size
+
+    def roots(self, own: Sequence[Root], survey: Survey, plan: Plan) -> list[dict[str, Any]]:
+        outside = [root for root in survey.roots if (root.store, root.path) not in self._outside]
+        self._outside |= {(root.store, root.path) for root in outside}
+        reclaimable, found = _reclaimable(plan, [*own, *outside]), []
+        for root in (*own, *outside):
+            kinds = tally(self._sizes(root.store, survey.files.get(root.name, ())), "kind", "files")
+            device, total, free = volume_of(root.path)
+            found.append(
+                {
+                    "store": root.store,
+                    "name": root.name,
+                    "path": root.path,
+                    "source": root.source,
+                    "exists": os.path.isdir(root.path),
+                    "bytes": sum(kind["bytes"] for kind in kinds),
+                    "files": sum(kind["files"] for kind in kinds),
+                    "bytesReclaimable": reclaimable[root.name],
+                    "volume": device,
+                    "volumeBytes": total,
+                    "volumeFreeBytes": free,
+                    "kinds": kinds,
+                }
+            )
+        return found
+
+    def largest_files(self, store: str) -> list[dict[str, Any]]:
+        ranked = sorted(self._largest[store], reverse=True)
+        return [{"path": path, "kind": kind, "bytes": size} for size, path, kind in ranked]
 
 
-def roots(prepared: Prepared, survey: Survey, seen: set[tuple[int, int]]) -> list[dict[str, Any]]:
-    reclaimable = _reclaimable(prepared)
-    return [
-        _root(root, distinct(survey.files.get(root.name, ()), seen), reclaimable[root.name])
-        for root in prepared.store.roots
-    ]
-
-
-def store(prepared: Prepared, survey: Survey) -> dict[str, Any]:
-    sessions = [session for session in prepared.inventory.sessions if not session.orphan]
-    projects = ((session.project, session.size) for session in sessions if session.project)
-    files = chain.from_iterable(survey.files.values())
-    return {
-        "store": prepared.store.name,
-        "sessions": len(sessions),
-        "projects": tally(projects, "project", "sessions"),
-        "largestFiles": [
-            {"path": file.path, "kind": file.kind, "bytes": file.size}
-            for file in heapq.nlargest(TOP, files, key=attrgetter("size"))
-        ],
-        "database": survey.database,
-    }
-
-
-def summary_of(session: Session) -> dict[str, Any]:
-    """A session as every command's JSON gives it."""
-    return {
-        "store": session.store,
-        "id": session.id,
-        "title": session.title,
-        "project": session.project,
-        "lastActivity": iso(session.last_activity),
-        "bytes": session.size,
-        "archived": session.archived or bool(session.archive),
-    }
+def projects(sessions: Iterable[Session]) -> list[dict[str, Any]]:
+    return tally(((s.project, s.size) for s in sessions if s.project), "project", "sessions")
 
 
 def largest(sessions: Iterable[Session]) -> list[dict[str, Any]]:

@@ -1,0 +1,101 @@
+"""Findings about archives and backups."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from sessionctl.actions.tidy import is_at_risk
+from sessionctl.engine import order, plans
+from sessionctl.engine.workspace import Scanned
+from sessionctl.model import DAY, Finding, Policy, Problem, Progress, Session
+from sessionctl.model.errors import DamagedError, cause_of
+from sessionctl.model.units import counted, iso, size_text
+from sessionctl.system.shell import in_turn, operand, quote
+from sessionctl.vault.catalog import Archive
+
+#: How far ahead doctor warns of an agent's own sweep.
+NOTICE = 7 * DAY
+_NAMED = 5
+
+
+def unprotected(scanned: Scanned, policy: Policy) -> list[Session]:
+    """Those that their program deletes by itself, and that no copy holds as they are now."""
+    sessions = [s for s in scanned.inventory.sessions if is_at_risk(scanned, s, policy)]
+    changed = (
+        plans.current_copies(scanned, order.families(sessions, sessions))[1] if sessions else []
+    )
+    return [session for family in changed for session in family]
+
+
+def deletions(
+    scanned: Scanned, exposed: Sequence[Session], expiring: Mapping[str, float], now: float
+) -> Iterator[Finding]:
+    """The fix is a backup, since a project's or a managed setting can turn a sweep back on."""
+    store = scanned.store
+    fix = f"sessionctl archive --store {store.name} --older-than 1h --copy --yes"
+    due = (expiring.get(session.key) for session in exposed)
+    if soon := [when for when in due if when is not None and when <= now + NOTICE]:
+        overdue = sum(when <= now for when in soon)
+        first = (
+            f"{overdue:,} at its next start" if overdue else f"the first on {iso(min(soon))[:10]}"
+        )
+        message = f"{store.title} will itself delete {counted(len(soon), 'session')} within 7 days"
+        yield Finding("agent-will-delete", "warning", f"{message}, {first}", fix)
+    protection = scanned.protection(now)
+    if idle := [session for session in exposed if not protection.activity(session)]:
+        message = (
+            f"{store.title} deletes old sessions by itself, and there is no current backup of "
+            f"{counted(len(idle), 'session')}. sessionctl schedule install --tidy makes one nightly"
+        )
+        yield Finding("unprotected", "info", message, fix)
+
+
+def shrunken(scanned: Scanned) -> Iterator[Finding]:
+    """An agent that finds a transcript gone or damaged starts it again with only the tail."""
+    found = []
+    for session in scanned.inventory.sessions:
+        copies = [
+            a for a in scanned.copies.get(session.key, ()) if a.file and a.head.purpose != "trash"
+        ]
+        files = [file for file in session.files if file.kind == "transcript"] if copies else []
+        if files and not any(file.path.endswith(".zst") for file in files):
+            fullest = max(copies, key=lambda archive: archive.transcript_sizes.get(session.key, 0))
+            size, was = (
+                sum(file.size for file in files),
+                fullest.transcript_sizes.get(session.key, 0),
+            )
+            moved = scanned.restores.get(session.key)
+            if size < was and not (moved and moved.project):
+                found.append((session, size, was, fullest))
+    for session, size, was, fullest in found[:_NAMED]:
+        message = (
+            f"the transcript of session {session.id} has {size_text(size)}, and its backup "
+            f"{size_text(was)}. The fix archives the short one, and brings the long one back"
+        )
+        fix = in_turn(
+            f"sessionctl archive {operand(session.id)}", f"sessionctl restore {quote(fullest.path)}"
+        )
+        yield Finding("shorter-than-backup", "warning", message, fix)
+
+
+def archives(found: Sequence[Archive], verify: bool, progress: Progress) -> Iterator[Finding]:
+    missing = [archive for archive in found if not archive.file]
+    for folder in dict.fromkeys(os.path.dirname(archive.path) for archive in missing):
+        there = [archive for archive in missing if os.path.dirname(archive.path) == folder]
+        message = f"the archive of session {there[0].head.session.id} is not at {there[0].path}"
+        message += f", and {len(there) - 1:,} more are missing there" * (len(there) > 1)
+        yield Finding("archive-missing", "warning", message, "Connect its volume, or put it back.")
+    for done, archive in enumerate(found if verify else ()):
+        from sessionctl.vault import container  # loads zstandard and tarfile
+
+        progress("Verifying archives", done, len(found))
+        try:
+            if archive.file:
+                container.verify(archive.path)
+        except (OSError, DamagedError) as error:
+            yield from damaged([Problem(archive.path, cause_of(error))])
+
+
+def damaged(problems: Sequence[Problem]) -> Iterator[Finding]:
+    for problem in problems:
+        fix = f"Put it back from a backup. To see what is left of it: tar --zstd -tf {quote(problem.path)}"
+        yield Finding("archive-damaged", "error", str(problem), fix)

@@ -1,0 +1,303 @@
+"""tidy: collect, archive, compress, back up and expire, on every store, from one plan."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sessionctl.actions import gc
+from sessionctl.actions.archive import pack
+from sessionctl.actions.compress import idle, shrink
+from sessionctl.actions.report import alone, failing_alone, in_home, unasked
+from sessionctl.engine import collect, order, plans
+from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.workspace import Scanned, Workspace
+from sessionctl.model import (
+    Hold,
+    Item,
+    Kept,
+    Outcome,
+    Plan,
+    Policy,
+    Progress,
+    Removal,
+    Session,
+    no_progress,
+)
+from sessionctl.state import cache, paths
+from sessionctl.state.settings import TidyRules
+from sessionctl.stores.optional import CompressingSnapshot
+
+ACTIONS = ("collect", "archive", "compress", "backup", "expire")
+
+
+class Change(Struct, frozen=True, gc=False):
+    """What one step does to one session, or with no session to a store's other files."""
+
+    store: str
+    session: str | None
+    action: str
+    bytes: int  # freed; below zero for a backup
+
+
+class Step(Struct, frozen=True):
+    action: str
+    scanned: Scanned
+    plan: Plan
+
+
+class TidyReport(Struct, frozen=True):
+    expected: Sequence[Change]  # estimates
+    changes: Sequence[Change]  # of a dry run, none
+    outcome: Outcome
+    holds: Sequence[Hold]
+    notes: Sequence[str]
+    warning: str | None = None
+
+    @property
+    def reclaimable(self) -> int:
+        return total(self.expected)
+
+
+def total(changes: Sequence[Change]) -> int:
+    return max(sum(change.bytes for change in changes), 0)
+
+
+def policy_of(plain: Policy) -> Policy:
+    return replace(plain, logs=True, vacuum=True, tidying=True)
+
+
+def is_at_risk(scanned: Scanned, session: Session, policy: Policy) -> bool:
+    """Its program deletes old sessions by itself, or would if a project's settings said so."""
+    has_transcript = any(file.kind == "transcript" for file in session.files)
+    return has_transcript and bool(scanned.store.retention(session, "transcript", policy))
+
+
+class _Planner:
+    """For one home. Each step plans on what those before it leave."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        scanned: Scanned,
+        rules: TidyRules,
+        policy: Policy,
+        progress: Progress,
+    ) -> None:
+        self._scanned, self._rules, self._policy, self._progress = scanned, rules, policy, progress
+        self._destination = workspace.settings.archive_to.value
+
+    def archive(self, collected: Plan) -> Plan:
+        scanned, now, age = self._scanned, self._policy.now, self._rules.archive_after
+        going = {session.key for session in collected.sessions}
+        wanted = in_home(scanned, idle(scanned, age, now))
+        wanted += [
+            s for s in scanned.inventory.sessions if s.orphan and s.last_activity <= now - age
+        ]
+        if age < inf:
+            wanted += [
+                kept.session for kept in collected.kept if kept.why == collect.STORED_RESULTS
+            ]
+        everyone = {session.key for session in scanned.inventory.sessions}
+        # A sub-agent waits for its parent.
+        wanted = [s for s in wanted if s.key not in going and s.helper_of not in everyone]
+        return plans.leaving(
+            scanned,
+            wanted,
+            "archived",
+            self._policy,
+            self._destination,
+            self._progress,
+            collected=collected,
+        )
+
+    def compress(self, leaving: set[str]) -> Plan:
+        scanned, now = self._scanned, self._policy.now
+        able = isinstance(scanned.snapshot, CompressingSnapshot)
+        wanted = in_home(scanned, idle(scanned, self._rules.compress_after, now)) if able else []
+        return plans.compressing(scanned, wanted, now, leaving)
+
+    def backup(self, leaving: set[str], collected: Plan | None) -> Plan:
+        scanned, which = self._scanned, self._rules.backup
+        staying = [s for s in scanned.inventory.sessions if s.key not in leaving and not s.orphan]
+        if which != "all":
+            staying = [
+                s for s in staying if which != "none" and is_at_risk(scanned, s, self._policy)
+            ]
+        changed = (
+            plans.current_copies(scanned, order.families(staying, staying))[1] if staying else []
+        )
+        return plans.backing_up(
+            scanned,
+            changed,
+            self._policy.now,
+            self._destination,
+            self._progress,
+            even_live=True,
+            collected=collected,
+        )
+
+    def expire(self) -> Plan:
+        scanned, cutoff = self._scanned, self._policy.now - self._rules.keep_removed
+        archives = {a.path: a for copies in scanned.copies.values() for a in copies}.values()
+        due = [a for a in archives if a.head.purpose == "trash" and a.head.created_at <= cutoff]
+        removals, kept = [], []
+        if due := [archive for archive in due if archive.file]:
+            protection = scanned.protection(self._policy.now)
+            needed = {key for e in scanned.listed if not e.removed for key in e.session.needs}
+            needed -= {each.session.key for each in scanned.listed if not each.removed}
+        for archive in due:
+            sessions = [archive.session(about) for about in archive.head.sessions]
+            why = next(filter(None, map(protection.claim, sessions)), None)
+            if why or not needed.isdisjoint(session.key for session in sessions):
+                kept.append(Kept(sessions[0], why or order.NEEDED[False]))
+            else:
+                removals.append(Removal("expired-trash", files=archive.files, owner=sessions[0].id))
+        return Plan(scanned.store.name, removals, kept)
+
+    def steps(self) -> Iterator[Step]:
+        collected = plans.collecting(self._scanned, self._policy)
+        archived = self.archive(collected)
+        leaving = {session.key for plan in (collected, archived) for session in plan.sessions}
+        found = (
+            collected,
+            archived,
+            self.compress(leaving),
+            self.backup(leaving, collected),
+            self.expire(),
+        )
+        return (Step(action, self._scanned, p) for action, p in zip(ACTIONS, found, strict=True))
+
+
+def plan(
+    workspace: Workspace,
+    scanned: Sequence[Scanned],
+    policy: Policy,
+    flags: Mapping[str, str | None],
+    progress: Progress,
+) -> list[Step]:
+    """Every store's collecting comes first, so that a full disk has room for the rest."""
+    steps = [
+        step
+        for home in scanned
+        for step in _Planner(
+            workspace, home, workspace.tidy_rules(home.store, flags), policy, progress
+        ).steps()
+    ]
+    return sorted(steps, key=lambda step: ACTIONS.index(step.action))
+
+
+def _by_owner(step: Step, items: Sequence[Item]) -> list[Change]:
+    freed = Counter[str | None]()
+    for item in items:
+        freed[item.session] += item.bytes
+    return [Change(step.plan.store, owner, step.action, size) for owner, size in freed.items()]
+
+
+def expected(step: Step) -> list[Change]:
+    if step.action in ("collect", "expire") or not step.plan.removals:
+        return _by_owner(step, list(collect.items(step.plan)))
+    from sessionctl.engine.estimate import gains  # loads zstandard
+
+    pairs = zip(step.plan.removals, gains(step.plan, step.scanned, step.action), strict=True)
+    return [Change(step.plan.store, r.sessions[0].id, step.action, size) for r, size in pairs]
+
+
+def _changes(step: Step, outcome: Outcome) -> list[Change]:
+    if step.action in ("collect", "expire"):
+        return _by_owner(step, outcome.items)
+    changes = [
+        Change(
+            step.plan.store, done.removal.sessions[0].id, step.action, done.removed - done.written
+        )
+        for done in outcome.done
+        if done.written or step.action != "backup"
+    ]
+    return changes + _by_owner(step, [item for item in outcome.items if item.kind == "database"])
+
+
+class _Tidier:
+    def __init__(
+        self, workspace: Workspace, policy: Policy, flags: Mapping[str, str | None], run: Run
+    ) -> None:
+        self._workspace, self._policy, self._flags, self._run = workspace, policy, flags, run
+        self._compressed: set[str] = set()  # homes
+
+    def _after_compressing(self, step: Step) -> Step:
+        """The files that were to be backed up have other names now."""
+        workspace, store, progress = self._workspace, step.scanned.store, self._run.progress
+        workspace.vault.reread()
+        fresh = Scanned(workspace, store, store.scan(self._policy, progress))
+        planner = _Planner(
+            workspace, fresh, workspace.tidy_rules(store, self._flags), self._policy, progress
+        )
+        return Step(step.action, fresh, planner.backup(set(), None))
+
+    def carry_out(self, step: Step) -> Outcome:
+        run, home = self._run, step.scanned.store.home
+        if step.action == "collect":
+            outcome = gc.sweep(step.scanned, step.plan, run)
+            doubts = {hold.code for hold in step.plan.holds}
+            outcome.kept = [kept for kept in outcome.kept if kept.why.code in doubts]
+            return outcome
+        if step.action == "expire":
+            return carry_out(step.plan, run)
+        if step.action == "compress":
+            self._compressed |= {home} if step.plan.removals else set()
+            return shrink(step.scanned, step.plan, run)
+        backs_up_all = self._workspace.tidy_rules(step.scanned.store, self._flags).backup == "all"
+        if step.action == "backup" and backs_up_all and home in self._compressed:
+            step = self._after_compressing(step)
+        destination = self._workspace.destination() if step.plan.removals else ""
+        return pack(
+            step.scanned,
+            step.plan,
+            run,
+            destination,
+            "backup" if step.action == "backup" else "archive",
+        )
+
+
+def tidy(
+    workspace: Workspace,
+    flags: Mapping[str, str | None] = {},
+    *,
+    dry_run: bool = False,
+    confirm: Callable[[TidyReport], None] = unasked,
+    progress: Progress = no_progress,
+) -> TidyReport:
+    """`flags` override `[tidy]` in config.toml, by its keys."""
+    policy = policy_of(workspace.policy())
+    workspace.settings.tidy("", TidyRules(), flags)
+    with alone(dry_run):
+        scanned = workspace.scan(policy, progress)
+        steps = plan(workspace, scanned, policy, flags, progress)
+        collecting = [step.plan for step in steps if step.action == "collect"]
+        kept = [kept for step in steps if step.action != "collect" for kept in step.plan.kept]
+        report = TidyReport(
+            [change for step in steps for change in expected(step)],
+            [],
+            Outcome(kept=kept, failed=list(workspace.failed)),
+            gc.holds_of(scanned, collecting),
+            gc.notes_on(collecting),
+        )
+        if dry_run:
+            return report
+        if report.expected:
+            confirm(report)
+        outcome, changes = Outcome(failed=list(workspace.failed)), []
+        if report.expected and os.path.isdir(paths.cache_dir()) and not cache.has_room(0):
+            shutil.rmtree(paths.cache_dir(), ignore_errors=True)
+        with running(progress) as run:
+            tidier = _Tidier(workspace, policy, flags, run)
+            for step in (step for step in steps if not run.stopped()):
+                with failing_alone(outcome, step.scanned.store.home):
+                    outcome.add(done := tidier.carry_out(step))
+                    changes += _changes(step, done)
+            outcome.interrupted = run.stopped()
+            gc.record_run(outcome, report.holds, run)
+    return replace(report, changes=changes, outcome=outcome, warning=gc.unlogged(run))

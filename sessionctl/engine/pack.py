@@ -1,0 +1,240 @@
+"""Savers whose copies are archives."""
+
+import hashlib
+import os
+import stat
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from math import inf
+
+from msgspec.structs import replace
+
+from sessionctl.engine.saving import computing
+from sessionctl.engine.workspace import Scanned
+from sessionctl.model import ROWS, Copy, File, Purpose, Removal
+from sessionctl.model.errors import DamagedError, SessionctlError
+from sessionctl.state import paths, volumes
+from sessionctl.stores.optional import RowSnapshot
+from sessionctl.system.files import if_unchanged, is_within
+from sessionctl.system.writing import PARTIAL, discard, sync_folder
+from sessionctl.vault import catalog, container, writing
+from sessionctl.vault import manifest as manifests
+from sessionctl.vault.catalog import Archive
+from sessionctl.vault.container import Tick
+from sessionctl.vault.manifest import Manifest, Packed, Placed
+from sessionctl.vault.stamps import Stamps, stamp_of
+
+_LABELS = {"archive": "Archiving", "backup": "Backing up", "trash": "Putting aside"}
+
+#: Member -> size -> the hash of that many of its first bytes.
+_Beginnings = dict[str, dict[int, str]]
+
+
+def expiry(purpose: Purpose, keep_removed: float) -> float | None:
+    return time.time() + keep_removed if purpose == "trash" and keep_removed < inf else None
+
+
+def digests(file: File, cuts: Collection[int], tick: Tick) -> dict[int, str]:
+    """The SHA-256 of the file, and of each beginning that has one of these sizes."""
+    digest, found, position = hashlib.sha256(), {}, 0
+    pending = sorted({cut for cut in cuts if cut < file.size}, reverse=True)
+    for chunk in writing.chunks_of(file, lambda _: tick(0)):
+        while pending and pending[-1] < position + len(chunk):
+            beginning = digest.copy()
+            beginning.update(chunk[: pending[-1] - position])
+            found[pending.pop()] = beginning.hexdigest()
+        digest.update(chunk)
+        position += len(chunk)
+    return found | {file.size: digest.hexdigest()}
+
+
+def _contains(beginnings: _Beginnings, older: Manifest) -> bool:
+    """Each of its files is there, equal or grown at its end."""
+    return all(beginnings.get(p.member, {}).get(p.size) == p.sha256 for p in older.files)
+
+
+class _ArchiveSaver:
+    def __init__(self, store: str, folder: str, purpose: Purpose, keep_removed: float) -> None:
+        self.label, self.folder = _LABELS[purpose], folder
+        self._store, self._purpose, self._keep_removed = store, purpose, keep_removed
+        self._manifests: dict[str, Manifest] = {}
+
+    def commit(self, copies: Sequence[Copy]) -> None:
+        for folder in {os.path.dirname(copy.path) for copy in copies if copy.new_files}:
+            sync_folder(folder)
+        catalog.remember_needs(self._store, ((c.path, self._manifests[c.path]) for c in copies))
+        for copy in copies:
+            with suppress(OSError):  # on a full disk it may fit only once the originals are gone
+                catalog.point_to(copy.path, self._manifests[copy.path])
+
+    def settle(self, copy: Copy) -> None:
+        catalog.point_to(copy.path, self._manifests.pop(copy.path))
+
+    def withdraw(self, copy: Copy) -> None:
+        for file in copy.new_files:
+            discard(file.path)
+            discard(catalog.pointer_path(file.path, self._store))
+
+
+class Packer(_ArchiveSaver):
+    """Packs each session with its sub-agents, rows and related files."""
+
+    def __init__(
+        self, scanned: Scanned, destination: str, purpose: Purpose, keep_removed: float = inf
+    ) -> None:
+        store = scanned.store
+        super().__init__(store.name, os.path.join(destination, store.name), purpose, keep_removed)
+        self._scanned, self._home = scanned, paths.portable(store.home)
+        self._roots = sorted(store.roots, key=lambda root: -len(root.path))
+        self._anywhere = {session.key for session in scanned.inventory.sessions} | {*scanned.copies}
+        self._found_equal: dict[str, str] = {}
+        writing.prepare_folder(self.folder)
+        volumes.note([destination])
+
+    def _placed(self, path: str, *, folder: bool) -> tuple[str, str, int, int]:
+        for root in self._roots:
+            if is_within(path, root.path):
+                relative = path[len(root.path) + 1 :].replace(os.sep, "/")
+                if self._scanned.store.accepts(root.name, relative, folder=folder):
+                    try:
+                        status = os.lstat(path)
+                    except FileNotFoundError:
+                        raise writing.ChangedError(path) from None
+                    return root.name, relative, stat.S_IMODE(status.st_mode), status.st_mtime_ns
+        raise SessionctlError(f"{path} is not in a place that it could be restored to")
+
+    def _sources(
+        self, removal: Removal, stack: ExitStack, rows: dict[str, str]
+    ) -> Iterator[tuple[File, Packed]]:
+        """Each file with its entry, as yet without a hash. Rows are copied to files first."""
+        snapshot, seen = self._scanned.snapshot, set()
+        for session, related in zip(removal.sessions, removal.related, strict=True):
+            helper = None if session is removal.sessions[0] else session.key
+            for file in (*related.files, *session.files):
+                if file.path not in seen:
+                    seen.add(file.path)
+                    place = self._placed(file.path, folder=False)
+                    yield file, Packed(*place, file.kind, file.size, "", helper)
+            if session.row_bytes is not None and isinstance(snapshot, RowSnapshot):
+                folder = stack.enter_context(tempfile.TemporaryDirectory(PARTIAL, dir=self.folder))
+                rows[session.key] = snapshot.copy_rows(session, folder)
+                inside = hashlib.sha256(session.key.encode()).hexdigest()[:16]
+                when = int(session.last_activity) * 10**9
+                for name in sorted(os.listdir(folder)):
+                    file = writing.written(os.path.join(folder, name), ROWS)
+                    place = ROWS, f"{inside}/{name}", 0o600, min(when, 2**63 - 1)
+                    yield file, Packed(*place, ROWS, file.size, "", helper)
+
+    def _manifest(self, removal: Removal, files: Sequence[Packed]) -> Manifest:
+        confidential = any(related.confidential for related in removal.related)
+        session, *helpers = (
+            manifests.about(s, tuple({*s.needs} - self._anywhere), confidential=confidential)
+            for s in removal.sessions
+        )
+        folders = sorted({path for related in removal.related for path in related.folders})
+        copies = [a for s in removal.sessions for a in self._scanned.copies.get(s.key, ())]
+        return Manifest(
+            manifests.FORMAT,
+            manifests.VERSION,
+            time.time(),
+            session,
+            tuple(files),
+            tuple(Placed(*self._placed(path, folder=True)) for path in folders),
+            tuple(helpers),
+            self._purpose,
+            expiry(self._purpose, self._keep_removed),
+            self._home,
+            1 + max((archive.head.generation for archive in copies), default=0),
+            stamp_of(removal.sessions),
+        )
+
+    def _earlier(self, removal: Removal) -> list[tuple[Archive, Manifest]]:
+        """Its readable copies in our folder, which may be reused or replaced."""
+        found = []
+        for archive in self._scanned.copies.get(removal.sessions[0].key, ()):
+            if os.path.dirname(archive.path) == self.folder and self._scanned.is_from_here(archive):
+                with suppress(SessionctlError):
+                    found += [(archive, archive.manifest())] if archive.file else []
+        return found
+
+    def _already_holds(self, archive: Archive, older: Manifest, new: Manifest, tick: Tick) -> bool:
+        """True of an unchanged backup, and after a run that was killed among its removals."""
+        latest = archive is self._scanned.copies[new.session.key][-1]
+        held = {(packed.member, packed.mode, packed.sha256) for packed in older.files}
+        equal = all((packed.member, packed.mode, packed.sha256) in held for packed in new.files)
+        if not (latest and equal) or "trash" in (older.purpose, new.purpose):
+            return False
+        with suppress(OSError, DamagedError):
+            return container.verify(archive.path, lambda _: tick(0)) == older
+        return False
+
+    def write(self, removal: Removal, tick: Tick) -> Copy:
+        rows: dict[str, str] = {}
+        with ExitStack() as stack, computing(removal.size):
+            sources, earlier = list(self._sources(removal, stack, rows)), self._earlier(removal)
+            cuts = defaultdict(list)
+            for packed in (packed for _, older in earlier for packed in older.files):
+                cuts[packed.member].append(packed.size)
+            beginnings = {p.member: digests(file, cuts[p.member], tick) for file, p in sources}
+            files = [replace(p, sha256=beginnings[p.member][p.size]) for _, p in sources]
+            manifest = self._manifest(removal, files)
+            if earlier and self._already_holds(*earlier[-1], manifest, tick):
+                archive, self._manifests[archive.path] = earlier[-1]
+                self._found_equal[archive.path] = manifest.stamp
+                tick(removal.size)
+                return Copy(archive.path, rows=rows)
+            path = writing.new_path(self.folder, manifest)
+            # The sync, at the end of the outer block, then takes no turn on a core.
+            target = stack.enter_context(writing.creating(path))
+            try:
+                chunks = (writing.chunks_of(file, tick) for file, _ in sources)
+                writing.write_verified(target, manifest, chunks, tick)
+            except DamagedError:
+                if all(if_unchanged(file) for file, _ in sources):
+                    raise
+                raise writing.ChangedError(path) from None
+            finishing = stack.pop_all()
+        finishing.close()
+        self._manifests[path] = manifest
+        replaced = [
+            file
+            for archive, older in earlier
+            if older.purpose == "backup"
+            and self._purpose != "trash"
+            and _contains(beginnings, older)
+            for file in archive.files
+        ]
+        return Copy(path, (writing.written(path, "archive"),), rows, tuple(replaced))
+
+    def commit(self, copies: Sequence[Copy]) -> None:
+        super().commit(copies)
+        stamps = {c.path: self._found_equal[c.path] for c in copies if not c.new_files}
+        if stamps and self._purpose == "backup":
+            Stamps(self._store).renew(stamps)
+
+
+class Repacker(_ArchiveSaver):
+    """Gives archives another purpose. Each removal's first file is an archive."""
+
+    def write(self, removal: Removal, tick: Tick) -> Copy:
+        source = removal.files[0].path
+        try:
+            with computing(removal.size * 10), container.reading(source) as contents:
+                manifest = replace(
+                    contents.manifest,
+                    version=manifests.VERSION,
+                    created_at=time.time(),
+                    purpose=self._purpose,
+                    expires_at=expiry(self._purpose, self._keep_removed),
+                )
+                path = writing.new_path(os.path.dirname(source), manifest)
+                with writing.creating(path) as target:
+                    writing.write_verified(target, manifest, (c for _, c in contents.files()), tick)
+        except DamagedError as error:
+            raise SessionctlError(f"{source}: {error}") from None
+        tick(removal.size)
+        self._manifests[path] = manifest
+        return Copy(path, (writing.written(path, "archive"),))
