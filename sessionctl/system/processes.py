@@ -37,7 +37,7 @@ def name_of(pid: int) -> str | None:
     """The name of a process's program, if it is still running."""
     import psutil
 
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         return psutil.Process(pid).name() if pid > 0 else None
     return None
 

@@ -269,11 +269,16 @@ def find_program(name: str) -> str | None:
     return next(filter(os.path.isfile, places), None)
 
 
-def _batch_argument(text: str) -> str:
-    if any(character in text for character in '"\r\n\0'):
-        raise SessionctlError(f"a .cmd file cannot be given a quote or a line break: {text!r}")
-    backslashes = len(text) - len(text.rstrip("\\"))
-    return '"' + text + "\\" * backslashes + '"'
+def _batch_line(words: Sequence[str]) -> str:
+    """Only cmd.exe runs npm's shims, and inside its quotes all is text but what is refused here."""
+    whole = " ".join(words)
+    if any(character in whole for character in '"\r\n') or whole.count("%") > 1:
+        raise SessionctlError(
+            f"a .cmd file cannot be given a quote, a line break or two % signs: {whole!r}"
+        )
+    # The program behind the shim would take a last backslash for an escape of the quote.
+    quoted = (word + "\\" * (len(word) - len(word.rstrip("\\"))) for word in words)
+    return 'cmd.exe /d /v:off /s /c ""' + '" "'.join(quoted) + '""'
 
 
 def replace_process(
@@ -288,10 +293,7 @@ def replace_process(
         raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), arguments[0])
     line = subprocess.list2cmdline([program, *arguments[1:]])
     if program.lower().endswith((".cmd", ".bat")):
-        # Only cmd.exe runs npm's shims. It expands variables once, so a % in a value stays a %.
-        quoted = " ".join(map(_batch_argument, [program, *arguments[1:]]))
-        environment = {**environment, "SESSIONCTL_COMMAND": quoted}
+        line = _batch_line([program, *arguments[1:]])
         program = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "cmd.exe")
-        line = 'cmd.exe /d /v:off /s /c "%SESSIONCTL_COMMAND%"'
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program
     sys.exit(subprocess.call(line, executable=program, cwd=folder, env=environment))

@@ -9,11 +9,11 @@ import pytest
 
 from sessionctl.system import files, native, processes
 from sessionctl.system.processes import OpenFiles
-from tests.support.marks import WINDOWS, WINE, needs_proc, posix_only
+from tests.support.marks import WINDOWS, needs_proc, not_on_wine, posix_only
 from tests.support.running import bystander, dead_pid, holding_open
 
 REPORT = "import json, os, sys; print(json.dumps([os.getcwd(), sys.argv[1:]])); sys.exit(7)"
-AWKWARD = ["a b", "%PATH%", "$HOME", "x & echo y", "^(!a!)|<>", "end\\", ""]
+AWKWARD = ["a b", "100%", "$HOME", "x & echo y", "^(!a!)|<>", "end\\", ""]
 
 
 @pytest.fixture
@@ -26,6 +26,10 @@ def test_running_and_dead_processes():
     assert processes.is_running(os.getpid(), since=time.time())
     assert not processes.is_running(os.getpid(), since=0)
     assert not processes.is_running(dead_pid())
+
+
+@not_on_wine("call that gives a process's image")
+def test_a_process_is_named():
     assert "py" in processes.name_of(os.getpid()).lower()
     assert processes.name_of(0) is None
 
@@ -44,7 +48,7 @@ def test_a_file_is_held_while_another_process_has_it_open(file):
     assert OpenFiles().holder(file) is None
 
 
-@pytest.mark.skipif(WINE, reason="Wine has no Restart Manager to tell whose a handle is")
+@not_on_wine("Restart Manager to tell whose a handle is")
 def test_our_own_handle_does_not_count(file):
     with open(file.path):
         assert OpenFiles().holder(file) is None

@@ -106,8 +106,9 @@ def test_a_program_in_the_current_folder_is_not_found(home, monkeypatch):
     assert native.find_program("agent") is None
 
 
-def test_a_cmd_file_is_not_given_text_that_would_escape_its_quotes(home, monkeypatch):
+@pytest.mark.parametrize("text", ['a" & echo b', "%PATH%", "a\nb"])
+def test_a_cmd_file_is_not_given_text_that_it_would_interpret(home, monkeypatch, text):
     (home / "agent.cmd").touch()
     monkeypatch.setenv("PATH", str(home))
     with pytest.raises(SessionctlError, match="quote"):
-        native.replace_process(["agent", 'a" & echo b'], str(home), os.environ)
+        native.replace_process(["agent", text], str(home), os.environ)
