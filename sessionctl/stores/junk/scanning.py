@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -45,6 +46,12 @@ def _with_owners(
         yield place, find, owners[index] if owners else ()
 
 
+def _merged(own: Iterable[File], junk: Sequence[File]) -> Iterator[File]:
+    paths = {file.path for file in junk}
+    yield from (file for file in own if file.path not in paths)
+    yield from junk
+
+
 class Junk:
     """Empty unless the policy takes logs."""
 
@@ -73,7 +80,8 @@ class Junk:
             by_place = finds_by_place(rule, home, self._problems)
             self._places += [(rule, place) for place in by_place]
             for place, find, owners in _with_owners(rule, home, by_place):
-                self._files[place] += find.files
+                if find.files:
+                    self._files[place] += find.files
                 unowned = not rule.owners or (live is not None and busy.isdisjoint(owners))
                 if unowned and self._is_dead(rule, place, find, policy):
                     self._offer(find, owners)
@@ -112,30 +120,32 @@ class Junk:
             loose_files=[*inventory.loose_files, *self._loose],
             folders={**inventory.folders, **self._folders},
             problems=list(dict.fromkeys([*inventory.problems, *self._problems])),
+            spared=inventory.spared | self._spared,
         )
 
-    def counted_in(self, survey: Survey) -> Survey:
-        """Junk inside the store's own roots is counted there, under its own kind, and once."""
+    def counted_in(self, survey: Survey, own_logs: Iterable[File] = ()) -> Survey:
+        """Junk inside the store's roots is counted there, under its own kind, and once.
+
+        `own_logs` are watched for runaway growth, like the junk.
+        """
         if not self._policy:
             return survey
         files, extra = dict(survey.files), list[Root]()
         innermost_first = sorted(self._store.roots, key=lambda root: -len(root.path))
         for place, found in self._files.items():
             root = next((r for r in innermost_first if is_within(place.path, r.path)), None)
-            if not root and found:
+            if not root:
                 kind = found[0].kind
                 name = f"{kind}s" if f"{kind}s" not in files else f"{kind}s-{len(extra) + 1}"
                 extra.append(root := Root(self._store.name, name, place.path, place.source))
-            if root:
-                paths = {file.path for file in found}
-                others = (file for file in files.get(root.name, ()) if file.path not in paths)
-                files[root.name] = [*others, *found]
+            files[root.name] = _merged(files.get(root.name, ()), found)
+        watched = chain(own_logs, *self._files.values())
         findings = [
             *survey.findings,
-            *writers.growing(self._store.name, files.values(), self._policy.now, self._open),
+            *writers.growing(self._store.name, watched, self._policy.now, self._open),
             *writers.deleted_but_held(self._store.roots, self._places, self._policy.now),
         ]
-        return replace(survey, files=files, findings=findings)
+        return replace(survey, files=files, findings=findings, roots=[*survey.roots, *extra])
 
 
 def traces(store: Located, sessions: Sequence[Session]) -> list[Trace]:

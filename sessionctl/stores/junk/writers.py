@@ -19,7 +19,6 @@ HUGE = 500_000_000
 WORTH_TELLING = 1_000_000
 #: A log that is opened anew for each line has no holder to find, so only its time shows it.
 JUST_WRITTEN = 120
-_GROWING_KINDS = ("-log", "-output", "temp-pack", "staging")
 
 
 def _processes(pids: Iterable[int]) -> str:
@@ -29,10 +28,10 @@ def _processes(pids: Iterable[int]) -> str:
 
 
 def growing(
-    store: str, files: Iterable[Sequence[File]], now: float, open_files: OpenFiles
+    store: str, files: Iterable[File], now: float, open_files: OpenFiles
 ) -> Iterator[Finding]:
-    for file in (file for listed in files for file in listed if file.size >= HUGE):
-        if not file.kind.endswith(_GROWING_KINDS) or file.mtime < now - HOUR:
+    for file in files:
+        if file.size < HUGE or file.mtime < now - HOUR:
             continue
         pids = open_files.holders(file)
         if pids or file.mtime >= now - JUST_WRITTEN:

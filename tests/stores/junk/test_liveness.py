@@ -65,6 +65,11 @@ def test_unknown_liveness_keeps_only_what_sessions_own(yard):
     assert yard.offered("codex", live=None) == [staged]
 
 
+def test_what_stays_is_spared_for_the_agents_other_homes(yard):
+    task, _ = yard.task(A), yard.task(B)
+    assert yard.inventory("claude", live={A}).spared == {str(task)}
+
+
 class TestRetention:
     def test_claudes_covers_mcp_logs_and_not_task_output(self, yard):
         yard.write(".claude/settings.json", '\ufeff{"cleanupPeriodDays": 90}')

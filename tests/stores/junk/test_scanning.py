@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sessionctl.model import Survey
 from sessionctl.stores import junk
 from sessionctl.stores.junk import writers
 from sessionctl.system.files import look
@@ -12,10 +13,28 @@ from tests.support.marks import needs_proc, not_on_wine
 A, B = (f"aaaaaaaa-0000-4000-8000-00000000000{n}" for n in (1, 2))
 
 
+def test_a_shared_folder_becomes_a_root_that_holds_only_junk(yard):
+    output = yard.write(yard.temp / "pi-bash-0123456789abcdef.log", days=0)
+    yard.write(yard.temp / "build.log")
+    survey = yard.survey("pi")
+    (root,) = survey.roots
+    assert root.path == str(yard.temp)
+    assert [file.path for file in survey.files[root.name]] == [str(output)]
+
+
+def test_each_project_is_a_root_of_its_own(yard):
+    logs = [yard.api_log(f"{name}/logs/openai") for name in "abc"]
+    survey = yard.survey("qwen", [yard.session(n, project=str(yard.home / n)) for n in "abcd"])
+    assert [file.path for root in survey.roots for file in survey.files[root.name]] == list(
+        map(str, logs)
+    )
+
+
 def test_junk_in_the_home_is_counted_once_under_its_kind(yard):
     paths = yard.write(".copilot/config.json"), yard.write(".copilot/logs/process-1-2.log")
     survey = yard.survey("copilot", home=[look(str(path), "unrecognised") for path in paths])
     assert [file.kind for file in survey.files["home"]] == ["unrecognised", "process-log"]
+    assert survey.roots == []
 
 
 def test_traces_are_the_sessions_own_at_any_age(yard):
@@ -43,11 +62,10 @@ class TestGrowing:
         yard.mcp_log("x" * 100, days=0)
         assert [finding.code for finding in yard.survey("claude").findings] == ["file-growing"]
 
-    def test_of_a_stores_own_files_logs_count(self, yard):
-        log, talk = (yard.write(f".claude/{name}", "x" * 100, days=0) for name in "ab")
-        own = [look(str(log), "debug-log"), look(str(talk), "transcript")]
-        (finding,) = yard.survey("claude", home=own).findings
-        assert str(log) in finding.message
+    def test_a_stores_own_logs_count_too(self, yard):
+        log = look(str(yard.write(".claude/debug/a.txt", "x" * 100, days=0)))
+        (finding,) = yard.scan("claude").counted_in(Survey({}), [log]).findings
+        assert log.path in finding.message
 
     def test_small_idle_and_closed_files_are_not_reported(self, yard, hold_open):
         hold_open(yard.task(A, text="x" * 99, days=0))
