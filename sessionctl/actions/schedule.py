@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from sessionctl import stores
 from sessionctl.engine.workspace import Workspace
 from sessionctl.model.errors import SessionctlError, SettingsError
 from sessionctl.schedule import crontab, launchd, systemd, task_scheduler
-from sessionctl.schedule.job import Job, daily
+from sessionctl.schedule.job import Job, carried, daily
 from sessionctl.schedule.scheduler import Installed, Scheduler
 from sessionctl.state import runs, settings
 from sessionctl.system import native
@@ -157,6 +157,17 @@ def remove() -> list[str]:
     for name in names:
         SCHEDULERS[name].remove()
     return names
+
+
+def stranded(store: str, variables: Iterable[str]) -> Installed | None:
+    """A job that works on this store, but would not give these variables the values they have."""
+    now = carried(variables)
+    for job in installed():
+        named = {word.partition("=")[2] for word in job.words if word.startswith("--store=")}
+        on_store = job.words and (not named or named & {store, "all"})
+        if on_store and not now.items() <= job.environment.items():
+            return job
+    return None
 
 
 def _troubles(jobs: Sequence[Installed]) -> list[str]:

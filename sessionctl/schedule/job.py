@@ -43,7 +43,7 @@ def _program() -> list[str]:
     return [sys.executable, "-P", "-m", "sessionctl"]  # -P: not a folder of that name in the home
 
 
-def _carried(name: str, value: str) -> str:
+def _anchored(name: str, value: str) -> str:
     """A job starts in another folder, so a relative path would name another place."""
     is_path = name.endswith(("HOME", "DIR", "SSE", "TMP", "TEMP"))
     is_file = name.endswith("FILE") and (os.path.dirname(value) or os.path.isfile(value))
@@ -51,9 +51,13 @@ def _carried(name: str, value: str) -> str:
     return os.path.abspath(value) if (is_path or is_file) and not expanded_later else value
 
 
+def carried(variables: Iterable[str]) -> dict[str, str]:
+    return {name: _anchored(name, os.environ[name]) for name in variables if os.environ.get(name)}
+
+
 def daily(arguments: Sequence[str], variables: Iterable[str], hour: int, minute: int) -> Job:
     """Only the named variables are carried over, with the values that they have now."""
-    given = {name: _carried(name, os.environ[name]) for name in variables if os.environ.get(name)}
+    given = carried(variables)
     job = Job(_program(), arguments, given, hour, minute)
     for text in (*job.command, *given.values()):
         if any(character < " " or character == "\x7f" for character in text):

@@ -84,7 +84,8 @@ def is_available() -> bool:
 
 
 def _is_registered() -> bool:
-    return not run("schtasks", "/Query", "/TN", TASK).returncode
+    done = run("schtasks", "/Query", "/TN", TASK)
+    return not done.returncode and (TASK.encode() in done.stdout or os.path.exists(_path()))
 
 
 def installed() -> Installed | None:
