@@ -1,79 +1,73 @@
-"""A conversation as Markdown or JSON Lines, produced piece by piece."""
+"""export: a session's conversation, or one of its stored texts."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import chain, islice
 
-import msgspec
+from sessionctl.actions.opening import opened
+from sessionctl.engine.sessions import Listed, needed_by, resolve
+from sessionctl.engine.workspace import Workspace
+from sessionctl.model import Entry, Progress, Session, no_progress
+from sessionctl.model.errors import SettingsError
+from sessionctl.state import paths
+from sessionctl.stores.optional import RefStore
+from sessionctl.system import native
+from sessionctl.system.files import is_within
 
-from sessionctl.engine.sessions import Listed, needed_by, readable
-from sessionctl.model import Entry, Session
-from sessionctl.model.units import iso
-from sessionctl.system.files import CHUNK
-from sessionctl.system.jsontext import well_formed
 
-_HEADINGS = {"tool-call": "tool call", "tool-result": "tool result", "reasoning": "reasoning"}
+def _listed(workspace: Workspace, progress: Progress) -> list[Listed]:
+    return workspace.listed(workspace.scan(None, progress), removed=None)
 
 
 @contextmanager
-def conversation(chosen: Listed, known: Sequence[Listed]) -> Iterator[Iterator[Entry]]:
+def conversation(
+    workspace: Workspace, name: str, *, subagents: bool = False, progress: Progress = no_progress
+) -> Iterator[tuple[Session, Iterator[Entry]]]:
+    """The session, and its entries for as long as the block lasts."""
+    listed = _listed(workspace, progress)
+    chosen = resolve(name, listed)
     with ExitStack() as stack:
 
-        def needed() -> list[Session]:
-            return [stack.enter_context(readable(k.session)) for k in needed_by(chosen, known)]
+        def readable(each: Listed) -> Session:
+            return stack.enter_context(opened(each.store, each.session))
 
-        yield chosen.store.conversation(stack.enter_context(readable(chosen.session)), needed)
+        @cache
+        def needed() -> Sequence[Session]:
+            return [readable(each) for each in needed_by(chosen, listed)]
 
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def _sliced(text: str) -> Iterator[str]:
-    """So that a 50 MB message is never copied whole."""
-    return (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
+        entries = chosen.store.conversation(readable(chosen), needed, subagents=subagents)
+        # A session that cannot be read fails here, before anything is written.
+        yield chosen.session, chain(list(islice(entries, 1)), entries)
 
 
-def _fenced(text: str) -> Iterator[str]:
-    runs = re.findall(r"```+", text) if "```" in text else []
-    fence = "`" * (max(map(len, runs), default=2) + 1)
-    yield f"{fence}\n"
-    yield from _sliced(text)
-    yield f"{fence}\n" if text.endswith("\n") else f"\n{fence}\n"
+@contextmanager
+def with_refs(
+    workspace: Workspace, name: str, progress: Progress = no_progress
+) -> Iterator[tuple[RefStore, Session]]:
+    """The session, readable for as long as the block lasts, and the store that gives its texts."""
+    stores = [store for store in workspace.stores if isinstance(store, RefStore)]
+    if not stores:
+        names = ", ".join(workspace.names)
+        raise SettingsError(f"{names} has no refs; leave out REF to export the conversation")
+    if len(stores) == 1 and not workspace.vault.source and (session := stores[0].find(name)):
+        yield stores[0], session
+        return
+    listed = [each for each in _listed(workspace, progress) if each.store in stores]
+    chosen = resolve(name, listed, "session with refs")
+    with opened(chosen.store, chosen.session) as session:
+        yield next(store for store in stores if store is chosen.store), session
 
 
-def markdown(session: Session, entries: Iterable[Entry]) -> Iterator[str]:
-    """The conversation's own text is left exactly as it is."""
-    yield f"# {_one_line(session.title or session.id)}\n\n"
-    facts = {"Store": session.store, "Session": session.id, "Project": session.project}
-    for name, value in (facts | {"Last activity": iso(session.last_activity)}).items():
-        if value:
-            yield f"- {name}: {_one_line(value)}\n"
-    for entry in entries:
-        label = _HEADINGS.get(entry.kind, entry.role)
-        notes = " ".join(filter(None, [entry.tool, entry.topic, entry.ref]))
-        yield f"\n## {_one_line(f'{label}: {notes}' if notes else label)}\n\n"
-        if entry.kind in ("tool-call", "tool-result"):
-            yield from _fenced(entry.text)
-        else:
-            yield from _sliced(entry.text)
-            yield "\n"
-        if entry.originals:
-            yield "\n### Originals\n\n"
-            yield from _fenced(entry.originals)
-
-
-def json_lines(session: Session, entries: Iterable[Entry]) -> Iterator[bytes]:
-    header = {
-        "type": "session",
-        "store": session.store,
-        "id": session.id,
-        "title": session.title,
-        "project": session.project,
-        "lastActivity": iso(session.last_activity),
-    }
-    yield msgspec.json.encode({k: text and well_formed(text) for k, text in header.items()}) + b"\n"
-    for entry in entries:
-        kind = "block" if entry.kind == "summary" else "message"
-        yield msgspec.json.encode({"type": kind, **msgspec.to_builtins(entry)})
-        yield b"\n"
+def protected() -> Iterator[str]:
+    """The folders and files of every store and of the vault, which no export may overwrite."""
+    workspace = Workspace()
+    yield from (paths.data_dir(), paths.config_dir(), *workspace.vault.folders)
+    shared = os.path.expanduser("~"), native.temp_dir()
+    for root in (root for store in workspace.stores for root in store.roots):
+        if not any(is_within(folder, root.path) for folder in shared):
+            yield root.path
+    for each in _listed(workspace, no_progress):  # these may lie elsewhere, behind a link
+        yield from (file.path for file in each.session.files)
+        yield from (archive.path for archive in each.archives)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sessionctl.actions.archive import pack
 from sessionctl.actions.report import Confirm, alone, dry_outcome, failing_alone, skipped, unasked
+from sessionctl.actions.search import index
 from sessionctl.engine import order, plans
 from sessionctl.engine.order import Family
 from sessionctl.engine.pack import Repacker
@@ -128,6 +129,7 @@ def _purge(workspace: Workspace, part: _Part, run: Run) -> Outcome:
             writing.prepare_folder(folder)
     unpack.clear_leftovers()
     cache.erase()
+    index.erase(session for family in gone for session in family)
     return outcome
 
 

@@ -13,6 +13,7 @@ from sessionctl.actions import gc
 from sessionctl.actions.archive import pack
 from sessionctl.actions.compress import idle, shrink
 from sessionctl.actions.report import alone, failing_alone, in_home, unasked
+from sessionctl.actions.search import index
 from sessionctl.engine import collect, order, plans
 from sessionctl.engine.remove import Run, carry_out, running
 from sessionctl.engine.workspace import Scanned, Workspace
@@ -292,6 +293,7 @@ def tidy(
         outcome, changes = Outcome(failed=list(workspace.failed)), []
         if report.expected and os.path.isdir(paths.cache_dir()) and not cache.has_room(0):
             shutil.rmtree(paths.cache_dir(), ignore_errors=True)
+        index.warm(scanned, [s for plan in collecting for s in plan.sessions], progress)
         with running(progress) as run:
             tidier = _Tidier(workspace, policy, flags, run)
             for step in (step for step in steps if not run.stopped()):

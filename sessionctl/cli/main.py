@@ -18,9 +18,9 @@ from sessionctl.system import native, stdio
 
 #: As --help shows them. Each is the function of its name, in the module of its name.
 GROUPS = {
-    "Look": ("doctor", "list", "show", "export"),
+    "Look": ("doctor", "list", "show", "search", "export"),
     "Free space": ("tidy", "gc", "compress", "archive", "rm"),
-    "Get back": ("restore",),
+    "Get back": ("restore", "resume"),
     "Set up": ("pin", "unpin", "schedule", "relocate"),
     "Other": ("stream", "demo"),
 }

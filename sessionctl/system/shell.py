@@ -1,6 +1,7 @@
 """Lines for people to paste into their shell."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 
 from sessionctl.system import native
 
@@ -51,3 +52,18 @@ def in_turn(first: str, *others: str) -> str:
 def operand(text: str) -> str:
     """A quoted argument that no option parser takes for an option."""
     return ("-- " if text.startswith("-") else "") + quote(text)
+
+
+def change_folder(path: str) -> str:
+    if native.NAME == "windows":
+        return f"Set-Location -LiteralPath {quote(path)}"
+    return f"cd {operand(path)}"
+
+
+def run(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
+    """A program with its arguments, and variables whose names need no quoting."""
+    words = " ".join(map(quote, arguments))
+    if native.NAME == "windows":
+        settings = [f"$env:{name} = {quote(value)}; " for name, value in environment.items()]
+        return f"{''.join(settings)}& {words}"
+    return "".join(f"{name}={quote(value)} " for name, value in environment.items()) + words

@@ -1,0 +1,101 @@
+"""What to look for, and the excerpts where it is found."""
+
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from sessionctl.model import Entry
+from sessionctl.model.errors import SettingsError
+
+#: The longest text or pattern. The pieces of a long message overlap by more, since case folding
+#: can make three characters of one.
+MAX_LENGTH = 1000
+_OVERLAP = 3 * MAX_LENGTH
+_PIECE = 1 << 18
+_BEFORE, _AFTER = 60, 140
+
+_SPOKEN = frozenset({"text", "summary"})
+_TOOLS = frozenset({"tool-call", "tool-result"})
+_PUNCTUATION_AS_SPACE = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256))
+
+#: Who said it, and the text.
+Passage = tuple[str, str]
+
+
+class Match(Struct, frozen=True, gc=False):
+    """An excerpt, in which `text[start:end]` is what was found."""
+
+    role: str
+    text: str
+    start: int
+    end: int
+
+
+def fold(text: str) -> str:
+    """Without case, and the same however its accents were encoded."""
+    if text.isascii():
+        return text.lower()
+    folded = unicodedata.normalize("NFC", text.casefold())
+    return folded.replace("i\u0307", "i").replace("\u0131", "i")  # Turkish has two kinds of i
+
+
+def words(text: str) -> set[bytes]:
+    """Each word of a part of a text is a part of one of the text's words."""
+    return set(fold(text).encode(errors="replace").translate(_PUNCTUATION_AS_SPACE).split())
+
+
+def passages(entries: Iterable[Entry], *, tools: bool = False) -> Iterator[Passage]:
+    """What is searched, in pieces of bounded length."""
+    kinds = _SPOKEN | _TOOLS if tools else _SPOKEN
+    wanted, before = False, ""
+    for entry in entries:
+        if entry.kind != "continued":
+            wanted, before = entry.kind in kinds and entry.role not in ("note", "system"), ""
+        if wanted:
+            text = f"{entry.text}\n{entry.originals}" if entry.originals else entry.text
+            for start in range(0, len(text), _PIECE):
+                before = before[-_OVERLAP:] + text[start : start + _PIECE]
+                yield entry.role, before
+
+
+class Query:
+    def __init__(self, text: str, *, regex: bool = False, tools: bool = False) -> None:
+        if not text.strip():
+            raise SettingsError("there is no text to search for")
+        if len(text) > MAX_LENGTH:
+            raise SettingsError(f"the text is longer than the limit of {MAX_LENGTH:,} characters")
+        try:
+            self._pattern = re.compile(text, re.IGNORECASE | re.MULTILINE) if regex else None
+        except (re.error, OverflowError, RecursionError) as error:
+            raise SettingsError(f"--regex: {text!r} is not a pattern ({error})") from None
+        self.tools, self._folded = tools, fold(text)
+        #: Whatever matches has all of these within its words. The likely rarest comes first.
+        self.words = [] if regex else sorted(words(text), key=len, reverse=True)
+
+    def _span(self, text: str) -> tuple[int, int] | None:
+        if self._pattern:
+            return match.span() if (match := self._pattern.search(text)) else None
+        folded = fold(text)
+        if (start := folded.find(self._folded)) < 0:
+            return None
+        end = start + len(self._folded)
+        if text.isascii():
+            return start, end
+
+        def folded_length(length: int) -> int:
+            return len(fold(text[:length]))
+
+        lengths = range(len(text) + 1)
+        first = bisect_right(lengths, start, key=folded_length) - 1
+        return first, bisect_left(lengths, end, first, key=folded_length)
+
+    def matches(self, said: Iterable[Passage]) -> Iterator[Match]:
+        """The first in each passage."""
+        for role, text in said:
+            if span := self._span(text):
+                start, end = span[0], min(span[1], span[0] + MAX_LENGTH)
+                first = max(start - _BEFORE, 0)
+                yield Match(role, text[first : end + _AFTER], start - first, end - first)
