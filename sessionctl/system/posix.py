@@ -13,6 +13,9 @@ from sessionctl.model.errors import SettingsError, explain
 
 assert sys.platform != "win32"
 
+# A scan holds every file at once, so equal numbers share one object.
+_numbers: dict[int, int] = {}
+
 
 def failure(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
@@ -95,16 +98,18 @@ def lstat(path: str) -> os.stat_result:
 
 
 def describe(path: str, status: os.stat_result, kind: str) -> File:
+    modified, changed = status.st_mtime_ns, status.st_ctime_ns
+    device, allocated = status.st_dev, status.st_blocks * 512
     return File(
         path,
         kind,
         status.st_size,
-        status.st_mtime_ns,
-        status.st_ctime_ns,
-        status.st_dev,
+        modified,
+        modified if changed == modified else changed,
+        _numbers.setdefault(device, device),
         status.st_ino,
         status.st_nlink,
-        status.st_blocks * 512,
+        _numbers.setdefault(allocated, allocated),
     )
 
 

@@ -85,20 +85,6 @@ def running(program: str, package: str | None = None) -> list[Running]:
     return found
 
 
-def open_files() -> dict[tuple[int, int], int]:
-    """(device, inode) -> pid, for each file open in another process that we may look into."""
-    import psutil
-
-    found = {}
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            for opened in process.open_files() if process.pid != os.getpid() else ():
-                with suppress(OSError):
-                    status = os.stat(opened.path)
-                    found[status.st_dev, status.st_ino] = process.pid
-    return found
-
-
 class OpenFiles:
     """Which files other processes have open. An answer is at most a second old."""
 

@@ -272,9 +272,9 @@ def find_program(name: str) -> str | None:
 def _batch_line(words: Sequence[str]) -> str:
     """Only cmd.exe runs npm's shims, and inside its quotes all is text but what is refused here."""
     whole = " ".join(words)
-    if any(character in whole for character in '"\r\n') or whole.count("%") > 1:
+    if any(character in whole for character in '"%\r\n'):
         raise SessionctlError(
-            f"a .cmd file cannot be given a quote, a line break or two % signs: {whole!r}"
+            f"a .cmd file cannot be given a quote, a % or a line break: {whole!r}"
         )
     # The program behind the shim would take a last backslash for an escape of the quote.
     quoted = (word + "\\" * (len(word) - len(word.rstrip("\\"))) for word in words)

@@ -13,7 +13,7 @@ from tests.support.marks import WINDOWS, needs_proc, not_on_wine, posix_only
 from tests.support.running import bystander, dead_pid, holding_open
 
 REPORT = "import json, os, sys; print(json.dumps([os.getcwd(), sys.argv[1:]])); sys.exit(7)"
-AWKWARD = ["a b", "100%", "$HOME", "x & echo y", "^(!a!)|<>", "end\\", ""]
+AWKWARD = ["a b", "$HOME", "x & echo y", "^(!a!)|<>", "end\\", ""]
 
 
 @pytest.fixture
