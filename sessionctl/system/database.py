@@ -11,11 +11,13 @@ import apsw
 from msgspec import Struct
 
 from sessionctl.model.errors import DamagedError
+from sessionctl.system.files import volume_of
 
 Connection = apsw.Connection
 Bindings = Sequence[Any] | Mapping[str, Any]
 
 PATIENCE_MS = 5_000  # for another program's lock
+_SHM_SIZE = 32_768
 _INCREMENTAL = 2  # of PRAGMA auto_vacuum
 
 
@@ -52,8 +54,15 @@ def _mended(*cell: Any) -> str:
 
 
 def read_only(path: str) -> str:
-    """The address for reading. A reader needs side files, which a read-only folder cannot get."""
-    sealed = not os.access(os.path.dirname(path), os.W_OK) and not os.path.exists(f"{path}-wal")
+    """The address for reading.
+
+    A reader makes side files where there are none. If the folder is read-only or the disk is full,
+    it cannot, and nor can a writer, so the file is read as one that never changes.
+    """
+    real = os.path.realpath(path)
+    sealed = not os.path.exists(f"{real}-wal") and (
+        not os.access(os.path.dirname(real), os.W_OK) or volume_of(real)[2] < _SHM_SIZE
+    )
     return uri(path, "mode=ro&immutable=1" if sealed else "mode=ro")
 
 

@@ -114,3 +114,10 @@ def test_an_idle_connection_is_attached_and_no_more(path):
     with attached(path) as other:
         assert database_users.attached(path) in (other.pid, 0)
         assert database_users.in_transaction(path) is None
+
+
+def test_reading_on_a_full_disk_makes_no_side_file(path, monkeypatch):
+    monkeypatch.setattr(database, "volume_of", lambda _: (0, 0, 0))
+    with database.reading(path) as db:
+        assert db.execute("SELECT count(*) FROM t").get == 10
+    assert not os.path.exists(f"{path}-shm")

@@ -92,7 +92,7 @@ class CodexSnapshot(RowsSnapshot):
         old, every = schema.db.execute(counting, age).get
         if not old:
             return None
-        in_logs = contents.filled - contents.in_pages(contents.sizes.values())
+        in_logs = contents.filled - contents.in_pages(contents.sizes.total())
         return Surplus("logs", "ts <= :cutoff", {"": age}, {"": max(in_logs, 0) * old // every})
 
     def recheck(self, schema: "Schema", session: Session) -> Reason | None:

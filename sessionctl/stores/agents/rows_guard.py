@@ -10,6 +10,7 @@ from sessionctl.stores.agents.snapshot import AgentSnapshot
 from sessionctl.stores.rows.guard import RowGuard
 from sessionctl.stores.rows.layout import Database
 from sessionctl.stores.rows.schema import Schema
+from sessionctl.stores.rows.upkeep import too_slow_to_move
 from sessionctl.system.database_writer import Writer
 
 if TYPE_CHECKING:
@@ -27,6 +28,14 @@ class RowsGuard(RowGuard):
         self._keys = {session.key for session in sessions}
         self._upkeeps = {each.database.path: each for each in snapshot.upkeeps(snapshot.policy)}
         self._watch = AgentSnapshot.guard(snapshot, sessions, collecting=collecting)
+        self._too_large = {
+            session.key: Reason("database-in-use", why)
+            for session in sessions
+            for contents in snapshot.contents
+            if (
+                why := too_slow_to_move(contents.database.path, contents.size_of(self.ids(session)))
+            )
+        }
 
     def ids(self, session: Session) -> list[str]:
         return self._snapshot.store.row_ids(session)
@@ -42,7 +51,7 @@ class RowsGuard(RowGuard):
     def objection(self, session: Session, saved_rows: str | None) -> Reason | None:
         if (why := self._watch.objection(session, None)) or session.key not in self._keys:
             return why
-        return super().objection(session, saved_rows)
+        return self._too_large.get(session.key) or super().objection(session, saved_rows)
 
     def to_compact(self) -> Sequence[Database]:
         return [u.database for u in self._upkeeps.values() if self._collecting and u.is_due]

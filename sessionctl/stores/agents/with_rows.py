@@ -22,7 +22,7 @@ from sessionctl.model import (
     Session,
     Survey,
 )
-from sessionctl.model.errors import DamagedError
+from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.snapshot import AgentSnapshot
 from sessionctl.stores.optional import Trace
@@ -67,13 +67,16 @@ class RowsStore(AgentStore):
 
     def restore_rows(self, session: Session, *, dry_run: bool) -> Sequence[str]:
         from sessionctl.stores.rows.restoring import copies_in, restore_rows
+        from sessionctl.stores.rows.upkeep import too_slow_to_move
 
         copies, left_out = [], []
         for name, copy in copies_in(session.files).items():
-            if into := self.database_for(name):
-                copies.append((into, copy))
-            else:
+            if not (into := self.database_for(name)):
                 left_out.append(name)
+            elif why := too_slow_to_move(into.path, os.path.getsize(copy)):
+                raise SessionctlError(why)
+            else:
+                copies.append((into, copy))
         if copies:
             ids, rewrites = self.row_ids(session), self.rewrites(session)
             restore_rows(copies, ids, dry_run=dry_run, rewrites=rewrites)
@@ -142,7 +145,7 @@ class RowsSnapshot(AgentSnapshot):
         if not self.contents:
             return session
         ids = self.store.row_ids(session)
-        size = sum(contents.sizes[each] for contents in self.contents for each in ids)
+        size = sum(contents.size_of(ids) for contents in self.contents)
         why = session.unarchivable
         for contents in self.contents:
             if contents.obstacles and size:

@@ -97,7 +97,7 @@ class OpenCodeSnapshot(RowsSnapshot):
             idle = self.sessions[session_id].last_activity <= cutoff
             if idle and schema.db.execute(query, case).get:
                 cases[session_id] = case
-        sizes = {session_id: contents.in_pages([events[session_id]]) for session_id in cases}
+        sizes = {session_id: contents.in_pages(events[session_id]) for session_id in cases}
         return Surplus("event", _REPEATED, dict(sorted(cases.items())), sizes)
 
     def recheck(self, schema: Schema, session: Session) -> Reason | None:

@@ -36,6 +36,9 @@ class Contents:
         self.filled: int = max(self.space.used - trees * schema.db.pragma("page_size"), 0)
         self._overhead = min(max(self.filled / (self.sizes.total() or 1), 1), _MOST_OVERHEAD)
 
-    def in_pages(self, sizes: Iterable[int]) -> int:
-        """An estimate of what values of these sizes take, with their indexes and slack."""
-        return min(int(sum(sizes) * self._overhead), self.space.used)
+    def size_of(self, ids: Iterable[str]) -> int:
+        return sum(self.sizes[each] for each in ids)
+
+    def in_pages(self, size: int) -> int:
+        """An estimate of what values of this size take, with their indexes and slack."""
+        return min(int(size * self._overhead), self.space.used)

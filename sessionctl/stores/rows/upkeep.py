@@ -17,9 +17,18 @@ from sessionctl.system.files import volume_of
 _LARGE_WAL = 5_000_000  # SQLite starts it afresh at about 4 MB, unless something is in the way
 _WORTH_A_REWRITE = 0.1  # of the file
 _WORTH_MENTIONING = 10_000_000
-# Agents wait 5 s for a lock and then fail a prompt. This much is rewritten in a fraction of that.
+# Agents wait 5 s for a lock and then fail a prompt. This much takes a fraction of that.
 _QUICK_REWRITE = 30_000_000
+_QUICK_MOVE = 200_000_000
 _ROWS_A_STEP = 50
+
+
+def too_slow_to_move(path: str, size: int) -> str | None:
+    """Why this many bytes of rows cannot go or come in one transaction. Have no connection open."""
+    if size <= _QUICK_MOVE or (pid := database_users.attached(path)) is None:
+        return None
+    who = database_users.described(pid)
+    return f"{who} is using {path}, and would wait too long for {size_text(size)} of rows; close it"
 
 
 class Surplus(Struct, frozen=True):
@@ -40,13 +49,15 @@ class Upkeep:
         self._vacuum = bool(policy and policy.vacuum and not contents.obstacles)
         self._tidying = bool(policy and policy.tidying)
         self.surplus = surplus if surplus and surplus.cases else None
+        self._asked_to_shrink = bool(policy and (policy.logs or policy.vacuum))
         self._large_wal = contents.wal_size >= _LARGE_WAL
         self._shrinks = contents.space.incremental and not contents.obstacles
 
     @property
     def is_due(self) -> bool:
         """Whether gc has anything to do short of a rewrite."""
-        return bool(self.surplus or self._large_wal or (self._shrinks and self._space.free))
+        loose = self._asked_to_shrink and self._shrinks and self._space.free
+        return bool(self.surplus or self._large_wal or loose)
 
     def _wants_rewrite(self, used: int, free: int, collecting: bool) -> bool:
         if not self._vacuum or self._space.incremental or not free:
@@ -60,7 +71,7 @@ class Upkeep:
     def forecast(self, ids: Collection[str], collecting: bool) -> Compaction | None:
         """For a run that also drops the rows of these ids. None if it would write nothing."""
         contents, surplus = self.contents, self.surplus.sizes if self.surplus else {}
-        inside = contents.in_pages(contents.sizes[each] for each in ids)
+        inside = contents.in_pages(contents.size_of(ids))
         if collecting:
             inside += sum(size for name, size in surplus.items() if name not in ids)
         elif self._tidying:  # its first step has collected already
@@ -146,6 +157,6 @@ class Upkeep:
             message = f"{path} is only read, for its schema has changed: {obstacles[0]}"
             yield Finding("database-schema", "warning", message, "Upgrade sessionctl.")
         elif space.free >= max(_WORTH_MENTIONING, space.used * _WORTH_A_REWRITE):
-            fix = collect if space.incremental else f"Close its program, then: {collect} --vacuum"
+            first = "" if space.incremental else "Close its program, then: "
             message = f"{path} has {size_text(space.free)} of free pages"
-            yield Finding("database-free-space", "info", message, fix)
+            yield Finding("database-free-space", "info", message, f"{first}{collect} --vacuum")

@@ -163,3 +163,10 @@ def test_the_process_that_prevents_a_checkpoint_is_named(codex):
         assert os.path.getsize(f"{path}-wal") > 6_000_000
     for message in (findings["wal-blocked"].message, problem.error):
         assert f"process {reader.pid}" in message or "another process" in message
+
+
+def test_free_pages_are_left_until_asked_for(codex):
+    path = codex_databases(codex)[-1]
+    sql(path, "INSERT INTO logs VALUES (1, 1, zeroblob(1e5)); DELETE FROM logs")
+    assert collect() == ([], [])
+    assert collect(vacuum=True)[0][0].shrunk > 90_000

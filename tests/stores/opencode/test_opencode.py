@@ -219,3 +219,16 @@ def test_a_variable_moves_the_database(home, monkeypatch):
 def test_a_damaged_database_is_a_doubt(home):
     opencode(home, A).write_bytes(b"damaged" * 1000)
     assert [hold.code for hold in scanned()[0].inventory.holds] == ["database-unreadable"]
+
+
+def test_a_huge_session_neither_goes_nor_comes_beside_opencode(home, monkeypatch):
+    monkeypatch.setattr(upkeep, "_QUICK_MOVE", 100_000)
+    path = opencode(home, A, result=BULK) and opencode(home, B)
+    snapshot, found = scanned()
+    packed, _ = unpacked(snapshot, found[A], home / "copy")
+    with attached(path):
+        assert drop(snapshot, found[A]) == "database-in-use"
+        assert drop(snapshot, found[B]) is None
+        with pytest.raises(SessionctlError, match="wait too long"):
+            open_store("opencode").restore_rows(packed, dry_run=True)
+    assert drop(snapshot, found[A]) is None
