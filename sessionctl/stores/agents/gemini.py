@@ -11,8 +11,7 @@ from sessionctl.stores.agents import (
     gemini_projects,
     gemini_sweep,
     moving,
-    settings,
-)
+    settings)
 from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming

@@ -101,7 +101,7 @@ class AgentSnapshot:
 
     def _logs(self, sessions: Sequence[Session], progress: Progress) -> list[LooseFile]:
         busy = {s.id for s in sessions if s.in_use} | (self.live.keys() - {s.id for s in sessions})
-        running = any(s.in_use and s.in_use.code == "live" for s in sessions) or any(
+        active = any(s.in_use and s.in_use.code == "live" for s in sessions) or any(
             sign.patience > DAY for sign in self.live.values()
         )
         logs = [
@@ -109,7 +109,7 @@ class AgentSnapshot:
             for kind in sorted(LOG_KINDS)
             for session_id, file in self.found.by_kind[kind]
             # A snapshot that names no session may be that of any that is running.
-            if (session_id not in busy if session_id else not running)
+            if (session_id not in busy if session_id else not active)
         ]
         users = self._users([file for _, file in logs], sessions, progress)
         return [

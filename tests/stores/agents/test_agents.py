@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.agents import NAMES, lines, stamp, uid
 from tests.support.frames import rewrite
+from tests.support.marks import needs_proc
 from tests.support.running import bystander, dead_pid, refuse, tree
 
 A, B, C = uid(1), uid(2), uid(3)
@@ -182,7 +183,7 @@ def own_ticks():
         (lambda: {"pid": dead_pid(), "pidDomain": "linux:00:pid:[1]"}, 2, False),
     ],
 )
-@pytest.mark.skipif(not os.path.exists("/proc/self/stat"), reason="needs Linux's process table")
+@needs_proc
 def test_pid_markers(agents, ctl, name, marker, age, live):
     path = getattr(agents, name)(A, age)
     agents.file(f".{name}/sessions/1.json", marker() | {"sessionId": A})

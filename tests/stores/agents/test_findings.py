@@ -1,6 +1,7 @@
 """What doctor finds in an agent's home, and that each fix settles it."""
 
 import os
+import shlex
 import subprocess
 
 import pytest
@@ -72,7 +73,8 @@ def test_an_orphaned_folder(agents, ctl):
     agents.file(f".claude/projects/-code-app/{A}/subagents/agent-1.jsonl")
     (finding,) = survey("claude").findings
     assert finding.code == "orphaned-folder"
-    assert finding.fix == f"sessionctl archive --store claude {A}"
+    ctl(*shlex.split(finding.fix)[1:])
+    assert not survey("claude").findings
 
 
 @pytest.mark.parametrize("other", [".claude-work", ".config/claude"])
