@@ -33,12 +33,16 @@ def _against_du(home, label):
 
 
 def many_files():
-    """300,000 files, first mostly file history and then as very many sessions."""
-    for label, sessions, each in (("3,000 sessions", 3000, 99), ("30,000 sessions", 30_000, 9)):
+    """300,000 files: only counted, mostly file history, and then as very many sessions."""
+    for label, folder, sessions, each in (
+        ("3,000 sessions and plugins", "plugins", 3000, 99),
+        ("3,000 sessions", "file-history", 3000, 99),
+        ("30,000 sessions", "file-history", 30_000, 9),
+    ):
         with scratch_home() as home:
             agents = Agents(home.path)
             for number in range(sessions):
                 agents.claude(uid(number), project=f"p{number % 50}")
                 for version in range(each):
-                    agents.file(f".claude/file-history/{uid(number)}/8eb684996dc9327d@v{version}")
+                    agents.file(f".claude/{folder}/{uid(number)}/8eb684996dc9327d@v{version}")
             _against_du(home, label)

@@ -45,6 +45,9 @@ class Home:
     def __init__(self, path):
         self.path = path
         self.variables = {"HOME": str(path), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        # Agents leave junk in the temp folder, and no run may sweep the machine's.
+        (path / "tmp").mkdir(exist_ok=True)
+        self.variables |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(path / "tmp"))
 
     def settle(self):
         """The cache distrusts a file that changed a moment ago."""

@@ -14,7 +14,7 @@ from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import Layout, Rule
 from sessionctl.stores.agents.markers import Live
 from sessionctl.stores.agents.mentions import Naming
-from sessionctl.stores.transcripts.store import Facts, TranscriptStore
+from sessionctl.stores.transcripts.store import TranscriptStore
 
 
 class PinsAndTitles(Struct, frozen=True):
@@ -84,9 +84,9 @@ class Agent(TranscriptStore):
         """The session of a sub-agent's transcript whose path names none."""
         return None
 
-    def project_of(self, transcript: str, facts: Facts) -> str | None:
-        """Unlike the facts, this is not cached, so it may come from another file."""
-        return facts.project
+    def project_of(self, folder: str) -> str | None:
+        """The project of the transcripts in this folder, where they do not name it."""
+        return None
 
     def live(self) -> Mapping[str, Live]:
         return {}

@@ -118,4 +118,5 @@ def other_homes(agent: Agent) -> Iterator[Finding]:
                 f"{folder} holds {counted(count, 'transcript')} of {agent.title}, "
                 "and no command looks there",
                 f"Under [homes] in {paths.config_file()}, add: {line}",
+                path=folder,
             )

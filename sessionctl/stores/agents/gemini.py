@@ -7,16 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
 from sessionctl.model import UNRECOGNISED, Retention, Root, Session
-from sessionctl.stores.agents import (
-    gemini_projects,
-    gemini_sweep,
-    moving,
-    settings)
+from sessionctl.stores.agents import gemini_projects, gemini_sweep, moving, settings
 from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
 from sessionctl.stores.locating import home
-from sessionctl.stores.transcripts.store import Facts
 
 _RETENTION = ("general", "sessionRetention")
 
@@ -51,7 +46,6 @@ class GeminiStore(AgentStore):
         # People think of the variable's value as the home, though the files are one folder down.
         inner = home and os.path.join(os.path.expanduser(home), ".gemini")
         super().__init__(inner if inner and os.path.isdir(inner) else home)
-        self._projects: dict[str, str | None] = {}
 
     def pointing_at(self, home: str) -> Mapping[str, str]:
         return {"GEMINI_CLI_HOME": os.path.dirname(home)}
@@ -65,11 +59,8 @@ class GeminiStore(AgentStore):
         has_sandbox = os.path.basename(main.path) == ".gemini" and os.path.isdir(sandbox.path)
         return (main, sandbox) if has_sandbox else (main,)
 
-    def project_of(self, transcript: str, facts: Facts) -> str | None:
-        folder = transcript.rsplit(os.sep, 2)[0]
-        if folder not in self._projects:
-            self._projects[folder] = gemini_projects.owner(folder)
-        return self._projects[folder]
+    def project_of(self, folder: str) -> str | None:
+        return gemini_projects.owner(os.path.dirname(folder))
 
     def survivors(self, session: Session) -> Mapping[str, str]:
         slug = session.project and glob.escape(gemini_projects.slug_of(session.project, self.home))
@@ -131,4 +122,3 @@ class GeminiStore(AgentStore):
         for folder in (os.path.join(root.path, "tmp", slug) for root in self.roots):
             if os.path.isdir(folder):
                 gemini_projects.claim(folder, project)
-        self._projects.clear()

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec import Struct
 
@@ -149,14 +149,15 @@ class Grouping:
     def sessions(self, marks: PinsAndTitles) -> Iterator[Session]:
         agent, aliases, titles = self._agent, self._found.aliases, self._titles() | marks.titles
         pinned = Reason("pinned", f"pinned in {agent.title}")
-        archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ""
-        helpers = defaultdict(list)
+        archived = f"{os.sep}{agent.archived_folder}" if agent.archived_folder else ()
+        project_of, helpers = lru_cache(None)(agent.project_of), defaultdict(list)
         for session_id, (_, said) in self._transcripts.items():
             if said.helper_of:
                 helpers[said.helper_of].append(session_id)
         for session_id, (own, said) in self._transcripts.items():
             # Transcripts go last: until then, an interrupted archive run can be run again.
             files = (*self._companions.get(session_id, ()), *own)
+            folder = own[-1].path.rpartition(os.sep)[0]
             bases = said.needs and sorted({aliases.get(n, n) for n in said.needs} - {session_id})
             yield Session(
                 agent.name,
@@ -165,7 +166,7 @@ class Grouping:
                 self._last_activity(session_id, files, said.newest or 0),
                 files,
                 title=titles.get(session_id) or said.title,
-                project=agent.project_of(own[-1].path, said),
+                project=said.project or project_of(folder),
                 empty=said.empty,
                 needs=(*bases, *helpers.get(session_id, ())),
                 helper_of=said.helper_of,
@@ -173,7 +174,7 @@ class Grouping:
                 problem=self._damage.get(session_id),
                 exempt=TRANSCRIPT,
                 unarchivable=self._unarchivable(session_id),
-                archived=bool(archived) and own[-1].path.rpartition(os.sep)[0].endswith(archived),
+                archived=folder.endswith(archived),
             )
 
     def orphans(self) -> Iterator[Session]:

@@ -151,7 +151,7 @@ class AgentSnapshot:
 
         agent, whole = self.agent, [s for s in self.inventory.sessions if not s.orphan]
         survey = Survey(
-            {root.name: list(self.found.files_in(root.name)) for root in agent.roots},
+            {root.name: self.found.files_in(root.name) for root in agent.roots},
             [
                 *findings.orphans(agent, self.inventory.sessions),
                 *findings.strays(agent, self.found),
@@ -159,7 +159,8 @@ class AgentSnapshot:
             ],
             expiring=agent.expiring(whole, self.policy.now) if self.policy else {},
         )
-        return self._junk.counted_in(survey)
+        logs = [file for _, file in self.found.by_kind["debug-log"]]
+        return self._junk.counted_in(survey, logs)
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
         found: dict[str, str] = {}

@@ -10,7 +10,7 @@ import pytest
 from tests.support.agents import NAMES, lines, stamp, uid
 from tests.support.frames import rewrite
 from tests.support.marks import needs_proc
-from tests.support.running import bystander, dead_pid, refuse, tree
+from tests.support.running import dead_pid, holding_lock, refuse, tree
 
 A, B, C = uid(1), uid(2), uid(3)
 each_agent = pytest.mark.parametrize("name", NAMES)
@@ -194,9 +194,7 @@ def test_pid_markers(agents, ctl, name, marker, age, live):
 def test_codex_is_live_by_its_lock_and_not_by_the_file(agents, ctl):
     agents.codex(A)
     lock = agents.file(f".codex/thread-writer-locks/{A}.lock")
-    with bystander(
-        "import fcntl\nheld = open(sys.argv[1])\nfcntl.flock(held, fcntl.LOCK_EX)", lock
-    ):
+    with holding_lock(lock):
         assert "holds its lock" in ctl("archive", A, status=1).err
     ctl("archive", A)
 

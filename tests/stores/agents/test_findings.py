@@ -84,7 +84,7 @@ def test_another_home_with_sessions(agents, home, other):
     agents.file(".claude.json"), agents.file(".claude-tools/settings.json")
     (finding,) = survey("claude").findings
     assert finding.code == "other-home"
-    assert str(home / other) in finding.message
+    assert finding.path == str(home / other)
 
 
 def test_the_default_home_is_another_when_a_variable_points_elsewhere(agents, home, monkeypatch):

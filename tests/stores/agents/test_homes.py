@@ -8,6 +8,7 @@ from sessionctl.stores import open_store
 from sessionctl.system import native
 from tests.support.agents import uid
 from tests.support.marks import needs_folder_links, needs_symlinks
+from tests.support.running import tree
 from tests.support.scanning import scan, sessions, survey
 
 A, B = uid(1), uid(2)
@@ -77,10 +78,14 @@ def moved_and_linked(folder, target):
         ("pi", ".pi/agent"),
     ],
 )
-def test_a_linked_folder_of_transcripts(agents, home, name, linked):
+def test_a_linked_folder_of_transcripts(agents, ctl, home, name, linked):
     getattr(agents, name)(A)
     target = moved_and_linked(home / linked, home / "drive")
-    assert sessions(name).keys() == {A}
+    before = tree(target)
+    ctl("archive", A)
+    assert not sessions(name)
+    ctl("restore", A)
+    assert tree(target) == before
     os.rename(target, home / "unplugged")
     inventory = scan(name).inventory
     assert [hold.code for hold in inventory.holds] == ["volume-away"]

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from sessionctl.stores import open_store
 from sessionctl.stores.agents import claude, gemini_projects, moving
 from tests.support.agents import uid
 from tests.support.scanning import sessions
@@ -14,18 +13,14 @@ A = uid(1)
 OLD = "/code/app"
 
 
-def move(name, new, old=OLD):
-    """What restore does, on the files where they lie."""
-    store = open_store(name)
-    for file in sessions(name)[A].files:
-        relative = os.path.relpath(file.path, store.home).replace(os.sep, "/")
-        target = os.path.join(store.home, store.moved_path("home", relative, old, new))
-        with open(file.path, "r+b") as opened:
-            data = b"".join(store.moved_bytes(relative, file.kind, iter(opened), old, new))
-            opened.seek(0), opened.truncate(), opened.write(data)
-        os.renames(file.path, target)
-    store.register_project(new)
-    return sessions(name)[A]
+@pytest.fixture
+def move(ctl):
+    def archive_and_restore(name, new):
+        ctl("archive", A)
+        ctl("restore", A, "--map", f"{OLD}={new}")
+        return sessions(name)[A]
+
+    return archive_and_restore
 
 
 @pytest.mark.parametrize(
@@ -37,11 +32,11 @@ def move(name, new, old=OLD):
         ("pi", "-new app\xe9--"),
     ],
 )
-def test_a_moved_session_is_the_new_projects(agents, home, name, folder):
+def test_a_moved_session_is_the_new_projects(agents, ctl, home, move, name, folder):
     getattr(agents, name)(A)
     new = str(home / "new app\xe9")
     session = move(name, new)
-    assert os.path.normcase(session.project) == os.path.normcase(new)
+    assert [listed["id"] for listed in ctl.json("list", "--project", new)["sessions"]] == [A]
     assert f"{folder}{os.sep}" in session.files[-1].path
 
 
@@ -52,7 +47,7 @@ def test_a_moved_session_is_the_new_projects(agents, home, name, folder):
         ("gemini", f".gemini/tmp/app/tool-outputs/session-{A}/b1.txt"),
     ],
 )
-def test_the_transcript_names_a_spills_new_place(agents, home, name, spill):
+def test_the_transcript_names_a_spills_new_place(agents, home, move, name, spill):
     getattr(agents, name)(A, result=str(agents.file(spill)))
     spill, transcript = move(name, str(home / "shop")).files
     assert "shop" in spill.path
@@ -84,8 +79,11 @@ def test_a_gemini_slug_of_another_project_is_not_taken(agents, home):
     assert gemini_projects.slug_of(str(home / "app"), str(home / ".gemini")) == "app-2"
 
 
-def test_an_unmoved_gemini_session_leaves_a_slug_that_is_now_anothers(agents, home):
-    agents.gemini(A), agents.file(".gemini/tmp/app/.project_root", b"/other/app")
-    project = str(home / "app")
-    assert os.path.normcase(move("gemini", project, project).project) == os.path.normcase(project)
-    assert gemini_projects.owner(str(home / ".gemini/tmp/app")) == "/other/app"
+def test_an_unmoved_gemini_session_leaves_a_slug_that_is_now_anothers(agents, ctl, home):
+    project, marker = os.path.normcase(home / "app"), ".gemini/tmp/app/.project_root"
+    agents.gemini(A), agents.file(marker, project.encode())
+    ctl("archive", A)
+    agents.file(marker, b"/other/app")
+    ctl("restore", A)
+    assert sessions("gemini")[A].project == project
+    assert (home / marker).read_bytes() == b"/other/app"
