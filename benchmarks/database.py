@@ -17,17 +17,22 @@ db.execute("SELECT sum(byte_len) FROM content")
 """
 
 
+def build(home):
+    rng = random.Random(3)
+    with Database(ProxyHome(home).sessions, "9") as built:
+        for number in range(SESSIONS):
+            texts = [
+                "The same prompt.",
+                *(passage(rng, rng.randrange(18_000)) for _ in range(MESSAGES - 1)),
+            ]
+            age = 100 if number % 40 == 0 else 30 if number % 4 == 0 else 1
+            built.session(f"session-{number:04}", age, texts, {"m09999": passage(rng, 16_000)})
+    return built
+
+
 def run():
     with scratch_home() as home:
-        rng = random.Random(3)
-        with Database(ProxyHome(home.path).sessions, "9") as built:
-            for number in range(SESSIONS):
-                texts = [
-                    "The same prompt.",
-                    *(passage(rng, rng.randrange(18_000)) for _ in range(MESSAGES - 1)),
-                ]
-                age = 100 if number % 40 == 0 else 30 if number % 4 == 0 else 1
-                built.session(f"session-{number:04}", age, texts, {"m09999": passage(rng, 16_000)})
+        built = build(home.path)
         ((blobs,),) = built.query("SELECT count(*) FROM content")
         show("index.db", f"{built.path.stat().st_size / 1e9:.2f} GB, {blobs:,} blobs")
         home.settle()

@@ -180,3 +180,21 @@ class Database:
             pointers.append(("egress_snapshot", "prefix_ref"))
         uses = Counter(h for t, c in pointers for (h,) in self.query(f"SELECT {c} FROM {t}") if h)
         assert uses == dict(self.query("SELECT hash, refcount FROM content"))
+
+    def rows(self, name):
+        """A session's rows by table and column, each blob's bytes beside its hash."""
+        found = []
+        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory, db.text_factory = sqlite3.Row, lambda data: ("text", data)
+            blobs = dict(map(tuple, db.execute("SELECT hash, bytes FROM content")))
+            owned = "SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
+            for (table,) in self.query(f"{owned} WHERE c.name = 'session_id' ORDER BY 1"):
+                for row in db.execute(f"SELECT * FROM {table} WHERE session_id = ?", (name,)):
+                    cells = {c: (v, blobs.get(v)) for c, v in dict(row).items() if v is not None}
+                    found.append((table, cells))
+        return found
+
+    def assert_has(self, saves):
+        stored = self.query("SELECT session_id, content_hash FROM messages")
+        assert saves
+        assert not Counter(map(tuple, saves)) - Counter(stored)

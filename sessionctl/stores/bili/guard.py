@@ -13,6 +13,7 @@ from sessionctl.stores.bili.watch import Watch
 if TYPE_CHECKING:
     from sessionctl.stores.bili.db.sweep import IndexGuard
 
+_LARGE_WAL = 10_000_000  # the proxy never truncates it, so it keeps the size of its largest write
 _BATCH = 200  # sessions without rows, between two looks around
 
 
@@ -27,11 +28,11 @@ def _has_slack(scan: Scan, policy: Policy | None) -> bool:
     space, garbage = scan.index.space, scan.index.ledger.unreferenced_blobs
     gains = garbage or (worth_a_rewrite(space.used, space.free) and not scan.proxies.running)
     wanted = policy.vacuum and (gains or not policy.tidying)
-    return bool(wanted or (space.incremental and space.free))
+    return bool(wanted or (space.incremental and space.free) or scan.index.wal >= _LARGE_WAL)
 
 
 def forecast(
-    scan: Scan, sessions: Sequence[Session], policy: Policy | None, collecting: bool
+    scan: Scan, sessions: Sequence[Session], policy: Policy, collecting: bool
 ) -> list[Compaction]:
     """An estimate from the bytes in the rows; the real figure is a whole number of pages."""
     ids = {session.id for session in sessions if session.row_bytes is not None}
@@ -40,10 +41,11 @@ def forecast(
     ledger, space, vacuum = scan.index.ledger, scan.index.space, _may_vacuum(policy, collecting)
     inside = ledger.exclusive(ids) + (ledger.unreferenced_bytes if vacuum and collecting else 0)
     free = inside + (space.free if collecting else 0)
-    if vacuum and policy and policy.tidying:
+    if vacuum and policy.tidying:
         vacuum = worth_a_rewrite(space.used - inside, free)
     shrinks = space.incremental or (vacuum and not scan.proxies.running)
-    return [Compaction(scan.roots.database, inside, free if shrinks else 0)]
+    wal = scan.index.wal if collecting else 0
+    return [Compaction(scan.roots.database, inside, wal + (free if shrinks else 0))]
 
 
 class BiliGuard:

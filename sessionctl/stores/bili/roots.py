@@ -12,7 +12,7 @@ from sessionctl.model import Root
 from sessionctl.model.errors import DamagedError, SettingsError, cause_of
 from sessionctl.stores.locating import first_root, home, variable
 from sessionctl.system import jsontext
-from sessionctl.system.files import is_within
+from sessionctl.system.files import is_link, is_within
 from sessionctl.system.jsontext import dig, text_or_none
 
 NAME = "billion-context"
@@ -94,7 +94,7 @@ def read_config() -> tuple[str, dict[str, Any]]:
         return path, jsontext.read_settings(path)
     except (OSError, DamagedError) as error:
         absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-        if absent and not named and not os.path.islink(path):
+        if absent and not named and not is_link(path):
             return path, {}
         fix = f"Correct or unset {CONFIG_VARIABLE}." if absent and named else "Repair the file."
         raise SettingsError(f"{path}: {cause_of(error)}. {fix}") from None

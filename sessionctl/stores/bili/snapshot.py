@@ -27,9 +27,9 @@ class BiliSnapshot:
         return Survey(files, found, database)
 
     def forecast(
-        self, sessions: Sequence[Session], policy: Policy | None = None, *, collecting: bool
+        self, sessions: Sequence[Session], policy: Policy, *, collecting: bool
     ) -> Sequence[Compaction]:
-        return guard.forecast(self._scan, sessions, policy or self._scan.policy, collecting)
+        return guard.forecast(self._scan, sessions, policy, collecting)
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> guard.BiliGuard:
         return guard.BiliGuard(self._scan, sessions, collecting)

@@ -60,10 +60,11 @@ class BiliStore:
 
         return exports.write(self._roots.state.path, session, names.normal_ref(ref), data, ids)
 
-    def restore_rows(self, session: Session, *, dry_run: bool) -> None:
+    def restore_rows(self, session: Session, *, dry_run: bool) -> Sequence[str]:
         from sessionctl.stores.bili.db import archived
 
         archived.restore(self._roots, session, dry_run=dry_run)
+        return ()
 
     def accepts(self, root: str, relative: str, *, folder: bool) -> bool:
         top, _, below = relative.partition("/")

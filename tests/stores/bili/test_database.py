@@ -1,39 +1,17 @@
 """Sessions in index.db."""
 
-import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 
-from sessionctl.demo.builder import as_javascript, write
-from sessionctl.stores.bili.db import attachment, writer
+from sessionctl.demo.builder import write
+from sessionctl.system import database_writer
+from tests.stores.bili.conftest import untouched
 from tests.support.database import EGRESS_TABLES, SHAPES, Database
-from tests.support.running import after_the_scan, bystander, dead_pid, spawn, tree
-from tests.support.servers import serving
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="rows are removed on Linux only")
+from tests.support.marks import WINDOWS, needs_symlinks
+from tests.support.running import KILL, KILLED, after_the_scan, spawn, tree
 
 STUB = "📦 [acp-stored #m00002 · shell output]"
-# Like the proxy, this also reads the file as a plain one, which drops SQLite's lock on it.
-PROXY = """
-import sqlite3
-db = sqlite3.connect(sys.argv[1])
-with db:
-    db.execute("UPDATE sessions SET title = 'only in the WAL'")
-open(sys.argv[1], 'rb').close()
-"""
-
-
-@pytest.fixture
-def database(proxy):
-    with Database(proxy.sessions, "latest") as built:
-        built.session("old", texts=["shared", "x" * 50_000])
-        built.session("fresh", 1, texts=["shared"])
-    return built
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -76,6 +54,11 @@ def test_a_database_created_in_egress_mode(proxy, ctl):
     assert ctl.json("doctor")["stores"][0]["sessions"] == 1
 
 
+def field(database, name, value):
+    database.session("s")
+    database.insert("state_fields", session_id="s", field=name, value_json=value)
+
+
 KEEPS = {
     "recent": lambda d: d.session("s", 1),
     "compressed by a block": lambda d: (d.session("s"), d.block("s")),
@@ -97,6 +80,21 @@ KEEPS = {
     "pinned": lambda d: (d.session("s"), d.insert("checkpoints", session_id="s", pinned=1)),
     "egress by a flag": lambda d: d.session("s", metadata={"egressAuthority": True}),
     "egress by rows": lambda d: (d.session("s"), d.insert("egress_usage", session_id="s")),
+    "rules in the state": lambda d: d.session("s", kstate_json='{"rules":[{"id":"rule1"}]}'),
+    "rules that were cleared": lambda d: d.session("s", kstate_json='{"nextRuleId":2}'),
+    "rules in a field": lambda d: field(d, "rules", '[{"id":"rule1"}]'),
+    "rules counted in a field": lambda d: field(d, "nextRuleId", "2"),
+    "absorbed in the state": lambda d: d.session("s", kstate_json='{"absorbed":[{}]}'),
+    "absorbed in a field": lambda d: field(d, "absorbed", "[{}]"),
+    "threads without a summary": lambda d: (
+        d.session("s"),
+        d.insert("session_ext", session_id="s", key="threads:mirror:meta", value_json="{}"),
+    ),
+    "checkpoint": lambda d: (d.session("s"), d.insert("checkpoints", session_id="s", label="x")),
+    "retired": lambda d: (
+        d.session("s"),
+        d.insert("messages", session_id="s", seq=9, retired_at=1),
+    ),
     "fork": lambda d: d.session("s", metadata={"publicSnapshotRetained": True}),
     "ancestor": lambda d: (d.session("s"), d.session("child", 1, parent_session_id="s")),
     "unreadable metadata": lambda d: d.session("s", metadata_json="{"),
@@ -112,6 +110,19 @@ def test_each_keep_rule_on_its_own(database, ctl, rule):
         KEEPS[rule](database)
     assert ctl.reasons()["s"] == rule.split()[0]
     assert {"s", "old"} & database.ids() == {"s"}
+
+
+@pytest.mark.parametrize(("name", "value"), [("rules", "[ ]"), ("nextRuleId", "1"), ("x", "[1]")])
+def test_a_field_that_holds_nothing_of_value_keeps_nothing(database, ctl, name, value):
+    with database:
+        field(database, name, value)
+    assert ctl.reasons() == {"fresh": "recent"}
+
+
+def test_text_that_is_not_utf8_is_no_obstacle(database, ctl):
+    with database:
+        database.db.execute("UPDATE sessions SET title = CAST(x'61eda0bd' AS TEXT)")
+    assert ctl.reasons() == {"fresh": "recent"}
 
 
 def test_both_copies_go_or_neither(database, proxy, ctl):
@@ -185,76 +196,74 @@ def test_vacuum_drops_unreferenced_blobs_and_checks_for_room(database, ctl):
         "sqlite",
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "volume_of", lambda _: (0, 0, 1000))
+        patch.setattr(database_writer, "volume_of", lambda _: (0, 0, 1000))
         assert "vacuum needs" in ctl("gc", "--vacuum", status=1).err
     database.assert_sound()
-
-
-def untouched(ctl, proxy, home):
-    """The one reason for which everything that would go was kept."""
-    proxy.session("file only"), proxy.companion("orphan", {"m00001": "x"})
-    before = tree(home)
-    reasons = set(ctl.reasons("--vacuum").values()) - {"recent"}
-    assert tree(home) == before
-    assert "that would otherwise go" in ctl("gc", "-n").out
-    (reason,) = reasons
-    return reason
-
-
-@pytest.mark.parametrize("visible", [True, False])
-def test_a_process_attached_keeps_everything_and_loses_nothing(
-    database, proxy, ctl, home, monkeypatch, visible
-):
-    if not visible:  # as for another user's process, which only its lock gives away
-        monkeypatch.setattr(attachment, "open_files", dict)
-    with bystander(PROXY, database.path):
-        assert untouched(ctl, proxy, home) == "database-in-use"
-        assert ctl.json("show", "old")["title"] == "only in the WAL"
-    assert database.query("SELECT DISTINCT title FROM sessions") == [("only in the WAL",)]
-    assert ctl.reasons() == {"fresh": "recent"}
-
-
-def test_a_process_that_has_only_opened_the_file_counts(database, proxy, ctl, home):
-    with bystander("import sqlite3\ndb = sqlite3.connect(sys.argv[1])", database.path):
-        assert untouched(ctl, proxy, home) == "database-in-use"
-
-
-def test_the_pid_in_the_lock_file_counts_while_it_lives(database, proxy, ctl, home):
-    write(proxy.sessions / "index.db.lock", as_javascript({"pid": os.getpid()}), 30)
-    assert untouched(ctl, proxy, home) == "database-in-use"
-    write(proxy.sessions / "index.db.lock", as_javascript({"pid": dead_pid()}), 0)
-    assert ctl.reasons() == {"fresh": "recent"}
-
-
-@pytest.mark.parametrize("late", [False, True])
-def test_a_registered_proxy_keeps_rows_but_not_other_files(database, proxy, ctl, monkeypatch, late):
-    path = proxy.session("file only")
-    with serving(lambda request: request.reply({"ok": True, "sessions": []})) as server:
-        content = as_javascript(
-            {"pid": os.getpid(), "origin": server.url, "startedAt": time.time() * 1000}
-        )
-        register = lambda: write(proxy.state / "instances/i.json", content, 0)  # noqa: E731
-        after_the_scan(monkeypatch, register) if late else register()
-        assert ("old" in ctl.reasons("--dry-run")) != late
-        assert ctl.reasons() == {"fresh": "recent", "old": "database-in-use"}
-    assert (path.exists(), "old" in database.ids()) == (False, True)
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        "CREATE TABLE pf_rows(session_id)",
-        "ALTER TABLE messages ADD thumbnail_hash",
-        "ALTER TABLE l1_world ADD world REFERENCES content(hash)",
-        "ALTER TABLE refs DROP ref_num",
+        "ALTER TABLE checkpoints DROP label",
+        "ALTER TABLE content RENAME refcount TO uses; DROP INDEX idx_content_refcount",
+        "DROP TABLE blocks",
+        "CREATE TABLE notes(session_id REFERENCES sessions ON DELETE CASCADE)",
         "CREATE TRIGGER t AFTER DELETE ON refs BEGIN SELECT 1; END",
     ],
 )
-def test_an_unknown_shape_is_read_but_never_written(database, proxy, ctl, home, change):
+def test_a_shape_that_is_not_safe_to_write_is_still_read(database, proxy, ctl, home, change):
     with database:
-        database.db.execute(change)
+        database.db.executescript(change)
     assert untouched(ctl, proxy, home) == "database-unknown-schema"
     assert ctl("export", "old", "1", "-o", "-").out == "shared"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "PRAGMA user_version = 99",
+        "CREATE VIEW titles AS SELECT title FROM sessions",
+        "CREATE TABLE prices(model, cents); INSERT INTO prices VALUES ('small', 3)",
+        "CREATE TABLE notes(session_id, note); INSERT INTO notes VALUES ('fresh', 'x')",
+        "ALTER TABLE messages ADD flags INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE l1_world ADD world REFERENCES content(hash)",
+    ],
+)
+def test_a_harmless_addition_holds_nothing(database, ctl, change):
+    with database:
+        database.db.executescript(change)
+    ctl("gc", "--vacuum")
+    assert database.ids() == {"fresh"}
+    database.assert_sound()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE TABLE notes(session_id, note); INSERT INTO notes VALUES ('s', 'x')",
+        "ALTER TABLE refs ADD starred DEFAULT 0; UPDATE refs SET starred = session_id = 's'",
+    ],
+)
+def test_unknown_data_keeps_only_its_own_session(database, ctl, change):
+    with database:
+        database.session("s")
+        database.db.executescript(change)
+    assert ctl.reasons() == {"s": "unknown-data", "fresh": "recent"}
+    assert database.ids() == {"s", "fresh"}
+
+
+@pytest.mark.parametrize(
+    "change", ["CREATE TABLE drafts(body)", "ALTER TABLE egress_flow ADD body_hash"]
+)
+def test_a_blob_stays_while_its_count_tells_of_a_pointer_that_we_do_not_know(proxy, ctl, change):
+    with Database(proxy.sessions, "latest") as built:
+        built.session("old", texts=[])
+        built.insert("checkpoints", session_id="old", state_hash=built.blob("wanted"))
+        built.blob("wanted")
+        built.db.execute(change)
+    ctl("gc", "--vacuum")
+    assert built.ids() == set()
+    assert built.query("SELECT refcount, bytes FROM content") == [(1, b"wanted")]
 
 
 def test_an_unreadable_database_keeps_everything(proxy, ctl, home):
@@ -276,20 +285,16 @@ def test_mysql_keeps_everything(proxy, ctl, home, monkeypatch, where):
     assert untouched(ctl, proxy, home) == "database-mysql"
 
 
-def test_nothing_is_written_where_attachment_cannot_be_told(
-    database, proxy, ctl, home, monkeypatch
-):
-    monkeypatch.setattr(attachment, "sys", type("System", (), {"platform": "darwin"}))
-    assert untouched(ctl, proxy, home) == "database-unprovable"
-
-
 @pytest.mark.parametrize(
     "change",
     [
         "UPDATE sessions SET updated_at = updated_at + 1",
         "INSERT INTO checkpoints(session_id, pinned) VALUES ('old', 1)",
         "UPDATE sessions SET parent_session_id = 'old' WHERE session_id = 'fresh'",
-        "CREATE TABLE pf_rows(session_id)",
+        "UPDATE messages SET retired_at = 1",
+        "INSERT INTO sessions(session_id, parent_session_id) VALUES ('new', 'old')",
+        "CREATE TABLE notes AS SELECT 'old' AS session_id",
+        "CREATE TRIGGER t AFTER DELETE ON refs BEGIN SELECT 1; END",
     ],
 )
 def test_eligibility_is_checked_again_inside_the_transaction(
@@ -301,23 +306,8 @@ def test_eligibility_is_checked_again_inside_the_transaction(
 
     path = proxy.session("old")
     after_the_scan(monkeypatch, alter)
-    ctl("gc", status="TABLE" in change)
+    ctl("gc")
     assert ("old" in database.ids(), path.exists()) == (True, True)
-
-
-def test_a_process_that_attaches_after_the_scan_is_noticed(database, ctl, monkeypatch, request):
-    attached = bystander(PROXY, database.path)
-    request.addfinalizer(lambda: attached.__exit__(None, None, None))
-    after_the_scan(monkeypatch, attached.__enter__)
-    assert ctl.reasons()["old"] == "database-in-use"
-
-
-def test_nobody_can_join_between_two_transactions(database):
-    held = writer.Writer(str(database.path), [])
-    read = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('ANALYZE')"
-    joined = subprocess.run([sys.executable, "-c", read, database.path], capture_output=True)
-    held.close()
-    assert b"database is locked" in joined.stderr
 
 
 def test_a_row_that_appears_after_the_scan_saves_the_file(database, proxy, ctl, monkeypatch):
@@ -332,22 +322,18 @@ def test_a_row_that_appears_after_the_scan_saves_the_file(database, proxy, ctl, 
 
 def in_mid_transaction(action):
     return f"""
-import os, signal, sqlite3
-from sessionctl.stores.bili.db.writer import Writer
-real = Writer.drop
-def drop(self, name):
-    real(self, name)
+import os, signal, apsw
+from sessionctl.stores.rows import deleting
+real = deleting.delete
+def delete(*arguments):
+    real(*arguments)
     {action}
-Writer.drop = drop
+deleting.delete = delete
 """
 
 
 @pytest.mark.parametrize(
-    ("action", "status"),
-    [
-        ("os.kill(os.getpid(), 9)", -signal.SIGKILL),
-        ("raise sqlite3.OperationalError('disk is full')", 1),
-    ],
+    ("action", "status"), [(KILL, KILLED), ("raise apsw.FullError('disk is full')", 1)]
 )
 def test_a_kill_or_failure_in_mid_transaction_leaves_the_session_whole(
     database, proxy, ctl, action, status
@@ -404,8 +390,8 @@ def test_list_show_and_export_of_rows(database, ctl, home):
         for text in ("In brief.", "At length.", "shared")
         if text not in ctl("export", "old").out
     ] == []
-    assert "bili sessions restore" in ctl("export", "away", status=1).err
-    assert "bili sessions archive old" in ctl("archive", "old", status=1).err
+    refusal = " ".join(ctl("export", "away", status=1).err.split())
+    assert "stop the proxy first, then: bili sessions restore away" in refusal
     assert tree(home) == before
 
 
@@ -417,7 +403,7 @@ def test_verify_finds_a_damaged_blob(database, ctl):
 
 
 def test_a_path_with_uri_characters(database, proxy, ctl, home, monkeypatch):
-    odd = shutil.move(proxy.sessions, home / "a?b#c%20 'd")
+    odd = shutil.move(proxy.sessions, home / ("a#c%20 'd" if WINDOWS else "a?b#c%20 'd"))
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(odd))
     assert ctl.reasons("--vacuum") == {"fresh": "recent"}
 
@@ -433,6 +419,7 @@ def test_an_export_from_the_file_says_so_when_the_database_is_unreadable(proxy, 
     )
 
 
+@needs_symlinks
 def test_a_linked_database_is_never_written(database, proxy, ctl, home):
     database.path.symlink_to(shutil.move(database.path, home / "real.db"))
     assert untouched(ctl, proxy, home) == "folder-unreadable"

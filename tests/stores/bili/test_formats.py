@@ -104,7 +104,7 @@ def test_key_spellings(monkeypatch, text):
         lambda d: d.replace(b'"blocks":[],', b""),
         lambda d: d.replace(b'"id":"s"', b'"id":"t"', 1),
         lambda d: d.replace(b'"rawInputTokens":1000', b'"rawInputTokens":"9"'),
-        lambda d: d.replace(b'"hello"', b"[" * 200_000 + b"]" * 200_000),
+        lambda d: d.replace(b'"hello"', b"[" * 5_000_000 + b"]" * 5_000_000),
         lambda d: compressed(d)[:-3],
         lambda d: compressed(d) + b"junk",
         lambda d: b"BILIZSTD1\x02\x00" + d,

@@ -2,11 +2,15 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
 from sessionctl.demo.builder import write
+from sessionctl.state import paths
+from sessionctl.system import native
 from tests.support.frames import KEY, encrypted, rewrite
+from tests.support.marks import needs_folder_links, needs_symlinks, not_on_wine
 from tests.support.running import dead_pid, holding_open, tree
 
 
@@ -23,6 +27,16 @@ def test_a_kept_sessions_export_goes_only_if_a_store_can_rebuild_it(proxy, ctl):
     texts = ("stored", "only copy", "altered", "elsewhere")
     exports = [proxy.export("s", f"m0000{n}", text) for n, text in enumerate(texts, 1)]
     assert left(ctl, *exports) == [False, True, True, True]
+
+
+def test_another_sessions_store_is_no_copy_to_count_on(proxy, ctl):
+    proxy.session("s", 1), proxy.session("other", 1), proxy.companion("other", {"m00001": "text"})
+    assert left(ctl, proxy.export("s", "m00001", "text")) == [True]
+
+
+def test_a_session_that_stays_keeps_its_old_images(proxy, ctl):
+    proxy.session("s", 1)
+    assert left(ctl, proxy.spill("s"), proxy.spill("nobody")) == [True, False]
 
 
 @pytest.mark.parametrize("fresh", ["nothing", "folder", "sibling"])
@@ -130,13 +144,13 @@ def test_a_pin_can_be_lifted_after_its_session_is_gone(proxy, ctl):
         b'{"version":2,"pins":[]}',
         b'{"version":1,"pins":["s"]}',
         b'{"version":1,"pins":[{"store":"bili","id":"s"}]}',
-        None,
+        pytest.param(None, marks=needs_symlinks),
     ],
 )
 def test_pins_that_cannot_be_read_stop_gc(proxy, ctl, home, text):
     path, pins = (
         proxy.session("s"),
-        write(home / ".local/share/sessionctl/pins.json", text or b"", 0),
+        write(Path(paths.data_dir(), "pins.json"), text or b"", 0),
     )
     if text is None:
         pins.unlink(), pins.symlink_to(home / "unmounted")
@@ -145,6 +159,7 @@ def test_pins_that_cannot_be_read_stop_gc(proxy, ctl, home, text):
     assert ctl.findings(status=1)["pins-unreadable"]["severity"] == "error"
 
 
+@not_on_wine("creation time")
 def test_logs_go_only_with_the_flag_and_only_by_name(proxy, ctl, home, monkeypatch):
     monkeypatch.setenv("ACP_DUMP_SSE", str(home / "sse"))
     ms, key, dead = 1_790_000_000_000, "a" * 24, dead_pid()
@@ -196,13 +211,17 @@ def test_max_size_says_when_it_cannot_be_met(proxy, ctl, home):
     assert tree(home) == before
 
 
+@needs_folder_links
 def test_a_linked_retrieve_or_dump_folder_is_not_followed(proxy, ctl, home):
     files = proxy.export("nobody", "m00001", "x"), proxy.dump(1)
     for name in ("retrieve", "dumps"):
-        (proxy.state / name).symlink_to((proxy.state / name).rename(home / name))
+        native.make_folder_link(
+            str((proxy.state / name).rename(home / name)), str(proxy.state / name)
+        )
     assert left(ctl, *files, options=["--logs"]) == [True, True]
 
 
+@not_on_wine("creation time")
 def test_a_running_writer_keeps_its_temp_file(proxy, ctl):
     names = [f"instances.json.{pid}.bili-tmp" for pid in (os.getpid(), dead_pid())]
     files = [write(proxy.state / name, b"x", 30) for name in names]

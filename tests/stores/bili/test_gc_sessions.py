@@ -10,6 +10,7 @@ from sessionctl.demo.builder import as_javascript, content_store, record, write
 from sessionctl.state import audit
 from sessionctl.stores.bili.names import key_of
 from tests.support.frames import KEY, encrypted, rewrite
+from tests.support.marks import WINDOWS, needs_symlinks
 from tests.support.running import tree
 
 COMPANION = ".content-store.json"
@@ -67,13 +68,16 @@ def test_every_clock_has_to_be_old(proxy, ctl, fresh):
         ("compressed", "state", {"stats": {"compressionCount": 1}}),
         ("compressed", "blockContents", {"b1": {}}),
         ("compressed", "metadata", {"preCompactionArchive": {}}),
+        ("rules", "state", {"rules": [{"id": "rule1"}]}),
+        ("rules", "state", {"rules": [], "nextRuleId": 2}),
+        ("absorbed", "state", {"absorbed": [{"summary": "x"}]}),
         ("fork", "metadata", {"publicSnapshotRetained": True}),
         ("fork", "metadata", {"publicForkReceipt": {}}),
         ("fork", None, {"pluginSnapshot": []}),
         ("fork", None, {"forkContentStore": content_store({})}),
     ],
 )
-def test_each_trace_of_compression_or_a_fork_keeps(proxy, ctl, reason, section, trace):
+def test_each_trace_of_what_cannot_be_rebuilt_keeps(proxy, ctl, reason, section, trace):
     document = record("s")
     (document["payload"][section] if section else document["payload"]).update(trace)
     write(proxy.path("s"), as_javascript(document), 30)
@@ -134,6 +138,7 @@ def test_unknown_files_and_backups_stay(proxy, ctl, home):
     assert tree(home) == before
 
 
+@needs_symlinks
 def test_a_root_may_be_a_link_but_no_link_inside_is_followed(proxy, ctl, home):
     outside = write(home / "outside" / f"{key_of('far')}.json", as_javascript(record("far")), 30)
     export = write(home / "outside/m00001.txt", b"x", 30)
@@ -148,6 +153,7 @@ def test_a_root_may_be_a_link_but_no_link_inside_is_followed(proxy, ctl, home):
     assert [path.exists() for path in (gone, twin, outside, export)] == [False, True, True, True]
 
 
+@needs_symlinks
 def test_a_linked_protocol_folder_may_hide_a_twin(proxy, ctl, home):
     proxy.session("s")
     (proxy.sessions / "anthropic").symlink_to(home)
@@ -194,7 +200,7 @@ def test_the_audit_log_has_each_removal_and_one_summary(proxy, ctl):
         "reason": "expired",
     }.items() <= removal.items()
     assert (summary["event"], summary["bytesFreed"]) == ("sweep", size)
-    assert os.stat(audit.path()).st_mode & 0o777 == 0o600
+    assert WINDOWS or os.stat(audit.path()).st_mode & 0o777 == 0o600
 
 
 def test_the_audit_log_is_bounded(proxy, ctl, monkeypatch):

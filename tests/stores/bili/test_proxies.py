@@ -2,11 +2,12 @@
 
 import os
 import time
+from datetime import UTC, datetime
 
 import pytest
 
 from sessionctl.demo.builder import as_javascript, write
-from sessionctl.stores.bili import proxies
+from sessionctl.stores.bili import asking
 from tests.support.running import after_the_scan, dead_pid
 from tests.support.servers import serving
 
@@ -16,7 +17,7 @@ PID = os.getpid()
 @pytest.fixture(autouse=True)
 def sessions(proxy, monkeypatch):
     proxy.session("held"), proxy.session("idle")
-    monkeypatch.setattr(proxies, "TIMEOUT", 0.5)
+    monkeypatch.setattr(asking, "TIMEOUT", 0.5)
 
 
 def marker(proxy, origin, name="instances/i1.json", wrap=lambda fields: fields, **fields):
@@ -53,6 +54,64 @@ def test_held_sessions_stay_and_the_others_go(proxy, ctl, monkeypatch, form):
     assert decoy.requests == []
 
 
+def test_a_proxy_on_another_sessions_folder_holds_nothing(proxy, ctl, home):
+    (home / "other").mkdir()
+    with serving(healthy) as server:
+        marker(proxy, server.url, sessionsDir=str(home / "other"))
+        marker(proxy, server.url, "proxy-origin")
+        marker(proxy, None, "writers/i1.json", servedAt={"idle": time.time() * 1000})
+        assert ctl.reasons() == {}
+    assert server.requests == []
+
+
+def test_our_own_folder_counts_by_any_name(proxy, ctl):
+    with serving(healthy) as server:
+        marker(proxy, server.url, sessionsDir=str(proxy.sessions / "openai" / ".."))
+        assert ctl.reasons() == {"held": "live"}
+
+
+def test_a_marker_is_found_in_a_state_folder_that_an_earlier_run_knew(
+    proxy, ctl, home, monkeypatch
+):
+    with monkeypatch.context() as shell:
+        shell.setenv("XDG_STATE_HOME", str(home / "state"))
+        ctl("list")
+    proxy.state = home / "state/billion-context"
+    with serving(healthy) as server:
+        marker(proxy, server.url)
+        assert ctl.reasons() == {"held": "live"}
+
+
+def test_an_early_build_holds_only_what_it_has_seen_since_it_started(proxy, ctl):
+    def answer(request):
+        seen = {"held": time.time(), "idle": time.time() - 2 * 86_400}
+        times = {name: datetime.fromtimestamp(at, UTC).isoformat() for name, at in seen.items()}
+        request.reply(
+            {"ok": True, "sessions": [{"id": n, "lastSeen": t} for n, t in times.items()]}
+        )
+
+    with serving(answer) as server:
+        write(proxy.state / "proxy-origin", server.url.encode(), 1)
+        assert ctl.reasons() == {"held": "live"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "reasons"),
+    [
+        (lambda r: r.reply({}, 404), set()),
+        (lambda r: r.reply(b"<html>"), set()),
+        (lambda r: r.reply({"status": "up"}), set()),
+        (lambda r: r.wfile.write(b"SSH-2.0\r\n"), set()),
+        (lambda r: r.reply({"ok": False}, 503), {"proxy-silent"}),
+        (trickle, {"proxy-silent"}),
+    ],
+)
+def test_a_stranger_at_a_stale_url_holds_nothing_but_silence_does(proxy, ctl, answer, reasons):
+    with serving(answer) as server:
+        write(proxy.state / "proxy-origin", server.url.encode(), 30)
+        assert set(ctl.reasons().values()) == reasons
+
+
 def test_an_early_build_wrote_only_its_url(proxy, ctl):
     with serving(healthy) as server:
         write(
@@ -83,7 +142,7 @@ def test_no_session_goes_without_a_usable_answer(proxy, ctl, answer):
 
 
 def test_an_origin_off_loopback_is_never_asked(proxy, ctl, monkeypatch):
-    monkeypatch.setattr(proxies, "_get", lambda *_: pytest.fail("asked"))
+    monkeypatch.setattr(asking, "_fetch", lambda *_: pytest.fail("asked"))
     marker(proxy, "http://proxy.invalid:8787")
     assert set(ctl.reasons().values()) == {"proxy-silent"}
 

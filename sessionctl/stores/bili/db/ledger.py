@@ -5,8 +5,7 @@ are read at once, each in its stored order, and matched here by a 64-bit hash of
 """
 
 from array import array
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
@@ -23,10 +22,6 @@ _PAGE = 10_000  # blobs a query; a long read would keep the proxy from resetting
 
 def _keys(joined: str | None) -> Iterator[int]:
     return map(hash, joined.split(",") if joined else ())
-
-
-def _discard(sizes: dict[int, int], keys: Iterable[int]) -> None:
-    deque(map(sizes.pop, keys, repeat(0)), maxlen=0)
 
 
 def _blob_sizes(path: str) -> dict[int, int]:
@@ -62,52 +57,71 @@ def _session_query(schema: Schema) -> str:
     return f"SELECT {', '.join([' + '.join(sums), *hashes])} WHERE ?1 IS ?1"
 
 
-class Ledger:
-    def __init__(self, path: str, schema: Schema) -> None:
-        self._inline: dict[str, int] = {}
-        self._blobs: dict[str, array[int]] = {}
-        with ThreadPoolExecutor(1) as pool:
-            reading = pool.submit(_blob_sizes, path) if schema.has("content") else None
-            self._read_sessions(schema)
-            sizes = reading.result() if reading else {}
-        self._sizes = {
-            owner: array("q", map(sizes.get, keys, repeat(0)))
-            for owner, keys in self._blobs.items()
-        }
-        for keys in self._blobs.values():
-            _discard(sizes, keys)
-        if schema.additions:  # they may refer to any blob
-            sizes.clear()
-        #: Blobs that no row refers to, whatever their refcount says.
-        self.unreferenced_blobs, self.unreferenced_bytes = len(sizes), sum(sizes.values())
-
-    def _read_sessions(self, schema: Schema) -> None:
-        # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
-        db, pointing = schema.db, {"sessions", *(table for table, _ in schema.pointers)}
-        tables = [table for table in schema.tables if table.name in pointing]
-        listed = (select(db, f"SELECT DISTINCT {t.owner} FROM {t.name}") for t in tables)
-        query = _session_query(schema)
-        for owner in sorted({owner for rows in listed for (owner,) in rows}, key=str):
-            inline, *hashes = next(select(db, query, (owner,)))
-            self._inline[owner] = int(inline)
-            self._blobs[owner] = array("q", {*_keys(",".join(filter(None, hashes)))})
+class Ledger(msgspec.Struct, frozen=True):
+    own: dict[str, int]  # session id -> its inline bytes, and those of blobs that are its alone
+    shares: dict[str, "array[int]"]  # session id -> the blobs that others refer to as well
+    shared_sizes: dict[int, int]
+    #: Blobs that no row refers to, whatever their refcount says.
+    unreferenced_blobs: int
+    unreferenced_bytes: int
 
     def size(self, session_id: str) -> int:
         """Its inline bytes and every blob it refers to, shared or not."""
-        return self._inline.get(session_id, 0) + sum(self._sizes.get(session_id, ()))
+        shared = map(self.shared_sizes.__getitem__, self.shares.get(session_id, ()))
+        return self.own.get(session_id, 0) + sum(shared)
+
+    def _shared_by(self, session_ids: Iterable[str]) -> set[int]:
+        return set().union(*(self.shares.get(session_id, ()) for session_id in session_ids))
 
     def exclusive(self, session_ids: Collection[str]) -> int:
         """What removing all of these together frees, which is more than the sum of the parts."""
-        chosen = self._blobs.keys() & session_ids
-        ours: dict[int, int] = {}
-        for session_id in chosen:
-            ours.update(zip(self._blobs[session_id], self._sizes[session_id], strict=True))
-        for session_id in self._blobs.keys() - chosen if ours else ():
-            _discard(ours, self._blobs[session_id])
-        return sum(ours.values()) + sum(self._inline[session_id] for session_id in chosen)
+        among = self._shared_by(session_ids) - self._shared_by(self.own.keys() - session_ids)
+        own = sum(self.own.get(session_id, 0) for session_id in session_ids)
+        return own + sum(map(self.shared_sizes.__getitem__, among))
 
     def shares_blobs(self, session_ids: Collection[str]) -> bool:
         """Whether any blob of theirs would stay for another session."""
-        ours = {key for owner in self._blobs.keys() & session_ids for key in self._blobs[owner]}
-        others = self._blobs.keys() - session_ids
-        return not all(ours.isdisjoint(self._blobs[owner]) for owner in others)
+        others = self._shared_by(self.own.keys() - session_ids)
+        return not others.isdisjoint(self._shared_by(session_ids))
+
+
+def _references(schema: Schema) -> Iterator[tuple[str, int, set[int]]]:
+    """Each session's id, inline bytes and blobs."""
+    # A pinned checkpoint outlives its session, so `sessions` alone does not name every owner.
+    db, pointing = schema.db, {"sessions", *(table for table, _ in schema.pointers)}
+    tables = [table for table in schema.tables if table.name in pointing]
+    listed = (select(db, f"SELECT DISTINCT {t.owner} FROM {t.name}") for t in tables)
+    query = _session_query(schema)
+    for owner in sorted({owner for rows in listed for (owner,) in rows}, key=str):
+        ((inline, *hashes),) = select(db, query, (owner,))
+        yield owner, int(inline), {*_keys(",".join(filter(None, hashes)))}
+
+
+def _tally(schema: Schema) -> tuple[dict[str, tuple[int, "array[int]"]], set[int]]:
+    """The same by id, and the blobs that several sessions refer to."""
+    sessions, seen, shared = {}, set[int](), set[int]()
+    for owner, inline, keys in _references(schema):
+        sessions[owner] = inline, array("q", keys)
+        shared |= keys & seen
+        seen |= keys
+    return sessions, shared
+
+
+def read(path: str, schema: Schema, meanwhile: Callable[[], None]) -> Ledger:
+    """`meanwhile` is other work for this thread, while a second one goes through the blobs."""
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(_blob_sizes, path) if schema.has("content") else None
+        sessions, shared = _tally(schema)
+        shares = {
+            owner: array("q", shared.intersection(keys)) for owner, (_, keys) in sessions.items()
+        }
+        meanwhile()
+        sizes = reading.result() if reading else {}
+    shared_sizes = {key: sizes.pop(key, 0) for key in shared}
+    own = {
+        owner: inline + sum(map(sizes.pop, keys, repeat(0)))
+        for owner, (inline, keys) in sessions.items()
+    }
+    if schema.additions:  # they may refer to any blob
+        sizes.clear()
+    return Ledger(own, shares, shared_sizes, len(sizes), sum(sizes.values()))

@@ -5,9 +5,8 @@ from contextlib import closing
 from sessionctl.model import Hold, Policy, Problem
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import content, names, retrieve
-from sessionctl.stores.bili.db import index, layout, rows, stored
+from sessionctl.stores.bili.db import index, layout, ledger, rows, stored
 from sessionctl.stores.bili.db.attachment import Lookout
-from sessionctl.stores.bili.db.ledger import Ledger
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.stores.rows.schema import Schema
 from sessionctl.system import database
@@ -18,10 +17,12 @@ class Index:
 
     def __init__(self, path: str, schema: Schema, *, judging: bool) -> None:
         self.space = database.space(schema.db)
+        self.wal = database.size_on_disk(path)[1]
         self.free_pages: int = schema.db.pragma("freelist_count")
         self.obstacles = layout.obstacles(schema)
-        self.ledger = Ledger(path, schema)
-        self.listed = list(rows.read_all(schema, judging=judging))
+        self.listed: list[rows.RowFacts] = []
+        unread = rows.read_all(schema, judging=judging)
+        self.ledger = ledger.read(path, schema, meanwhile=lambda: self.listed.extend(unread))
         self.rows = {row.id: row for row in self.listed}
 
 
