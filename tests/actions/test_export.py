@@ -1,4 +1,4 @@
-"""export, for the proxy's files."""
+"""export: refs, conversations, and where they are written."""
 
 import json
 import os
@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from sessionctl.demo.builder import as_javascript, content_store, record, write
+from tests.support.agents import uid
 from tests.support.frames import rewrite
+from tests.support.marks import needs_fifos, needs_modes, needs_symlinks
 
 STUB = "📦 [acp-stored #m00002 · 5000 tokens]\npreview"
 COMPANION = ".content-store.json"
@@ -22,6 +24,7 @@ def exported(ctl, *what):
     return Path(ctl("export", "--", *what).out.removesuffix("\n"))
 
 
+@needs_modes
 def test_a_ref_is_written_exactly_and_privately_and_refreshes_its_folder(proxy, ctl):
     proxy.session("a/b"), proxy.companion("a/b", {"m00007": "\ufeffa\r\n\0\ud83d\x1b"})
     for ref in ("m00007", "M7", "7"):
@@ -43,6 +46,7 @@ def test_one_sessions_export_never_overwrites_anothers(proxy, ctl, ids):
     assert [path.read_text() for path in paths] == [f"of {name}" for name in ids * 2]
 
 
+@needs_symlinks
 def test_an_export_is_not_written_through_a_link(proxy, ctl, home):
     proxy.session("s"), proxy.retrieve.mkdir(parents=True), (home / "out").mkdir()
     (proxy.retrieve / "s").symlink_to(home / "out")
@@ -143,9 +147,56 @@ def test_a_damaged_session_prints_nothing_and_names_its_file(proxy, ctl):
         assert (done.out, str(path) in done.err) == ("", True)
 
 
+@needs_fifos
 def test_output_to_a_device_does_not_replace_it(proxy, ctl, home):
     proxy.session("s"), os.mkfifo(home / "pipe")
     reader = os.open(home / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     ctl("export", "s", "1", "-o", home / "pipe")
     assert os.read(reader, 100) == b"hello"
     os.close(reader)
+
+
+@pytest.mark.parametrize("what", ["own", "other", "settings", "archive"])
+def test_output_never_replaces_anything_in_a_store_or_the_vault(agents, ctl, what):
+    agents.pi(uid(3))
+    files = {
+        "own": agents.claude(uid(1)),
+        "other": agents.codex(uid(2)),
+        "settings": agents.file(".codex/config.toml", b""),
+        "archive": Path(ctl.json("archive", uid(3))["items"][0]["path"]),
+    }
+    before = files[what].read_bytes()
+    ctl("export", uid(1), "--store", "claude", "-o", files[what], status=2)
+    assert files[what].read_bytes() == before
+
+
+def test_output_replaces_an_earlier_export(agents, ctl, home):
+    agents.claude(uid(1))
+    (home / "talk.md").write_bytes(b"earlier")
+    ctl("export", uid(1), "-o", "talk.md")
+    assert (home / "talk.md").read_bytes().startswith(b"# Run it")
+
+
+def test_a_long_text_is_one_message_in_one_fence(agents, ctl):
+    text = "a line 😀\n" * 300_000
+    agents.claude(uid(1), result=text)
+    assert f"```\n{text}```\n" in ctl("export", uid(1)).out
+    lines = ctl("export", uid(1), "--format", "jsonl").raw.splitlines()
+    assert [json.loads(line)["text"] for line in lines[3:]] == [text, "Done."]
+
+
+def test_no_text_can_end_its_fence(agents, ctl):
+    agents.claude(uid(1), result="word\n" * 300_000 + "````\n# not a heading")
+    assert "\n```\n`````\n" in ctl("export", uid(1)).out
+
+
+def test_sub_agents_and_spills_come_from_an_archive_too(agents, ctl):
+    folder = f".claude/projects/-code-app/{uid(1)}"
+    spill = agents.file(f"{folder}/tool-results/out.txt", b"the whole output")
+    brief = {"type": "user", "message": {"content": "the brief"}}
+    agents.file(f"{folder}/subagents/agent-a1.jsonl", brief)
+    agents.claude(uid(1), result=f"<persisted-output>{spill}</persisted-output>")
+    ctl("archive", uid(1))
+    assert "the whole output" in ctl("export", uid(1)).out
+    assert "the brief" not in ctl("export", uid(1)).out
+    assert "## parent: sub-agent a1\n\nthe brief" in ctl("export", uid(1), "--subagents").out

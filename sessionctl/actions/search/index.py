@@ -31,6 +31,8 @@ from sessionctl.system.writing import PARTIAL, discard, replacing
 _SHARDS = 32
 #: A session that would take more than this is mostly talk, and is as quickly read where it lies.
 _MAX_SESSION_BYTES = 128 << 20
+#: The free space is looked at once in this many bytes.
+_ROOM_STEP = 1 << 20
 _ERASE_PATIENCE = 600
 WORTH_A_FORK = 20_000_000
 
@@ -99,7 +101,9 @@ def _write_blocks(
 ) -> tuple[Block, ...] | None:
     start, written = file.tell(), []
     for words, text in blocks:
-        if not has_room(len(words) + len(text)):
+        size = len(words) + len(text)
+        is_due = (file.tell() - 1) // _ROOM_STEP < (file.tell() + size) // _ROOM_STEP
+        if is_due and not has_room(size + _ROOM_STEP):
             raise OSError(errno.ENOSPC, "no room for the index")
         written.append(shard.write_block(file, words, text))
         if file.tell() - start > _MAX_SESSION_BYTES:
