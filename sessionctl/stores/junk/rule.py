@@ -55,4 +55,5 @@ class Rule(Struct, frozen=True):
     in_use: Callable[[str], bool] | None = None  # by path. An OSError counts as in use
     owners: Owners | None = None
     holds: str = ""  # what of its owners' text is in it
+    unowned_holds: str = ""  # the same for those that name no session, if they may hold any
     variables: Sequence[str] = ()  # the environment that decides its places

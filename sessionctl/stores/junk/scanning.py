@@ -151,10 +151,11 @@ class Junk:
 def traces(store: Located, sessions: Sequence[Session]) -> list[Trace]:
     """The junk, dead or not, that holds or may hold these sessions' text."""
     home, ids = Home(store.name, store.home, sessions), {session.id for session in sessions}
-    return [
-        Trace(find.path, rule.holds)
-        for rule in RULES.get(store.name, ())
-        if rule.owners
-        for _, find, owners in _with_owners(rule, home, finds_by_place(rule, home, []))
-        if not ids.isdisjoint(owners)
-    ]
+    found = []
+    for rule in (rule for rule in RULES.get(store.name, ()) if rule.owners):
+        for place, find, owners in _with_owners(rule, home, finds_by_place(rule, home, [])):
+            if not ids.isdisjoint(owners):
+                found.append(Trace(find.path, rule.holds))
+            elif rule.unowned_holds and not owners:
+                found.append(Trace(place.path, rule.unowned_holds))
+    return list(dict.fromkeys(found))

@@ -66,6 +66,7 @@ RULES: Mapping[str, Sequence[Rule]] = {
             (rf"openai-{_TIME}-[0-9a-f]{{8}}(?:-[\w.-]+)?\.json",),
             owners=owners.by_content,
             holds="an API log, with the whole conversation",
+            unowned_holds="API logs of side requests, which name no session",
         ),
     ),
     "pi": (

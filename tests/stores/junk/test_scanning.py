@@ -44,6 +44,13 @@ def test_traces_are_the_sessions_own_at_any_age(yard):
     assert [trace.path for trace in traces] == list(map(str, own))
 
 
+def test_api_logs_that_name_no_session_are_traced_by_their_folder(yard):
+    folder = yard.api_log("work/logs/openai").parent
+    yard.write(folder / "openai-2026-01-05T20-43-11.557Z-9b407544-side-query.json")
+    traces = junk.traces(yard.store("qwen"), [yard.session(A, project=str(yard.home / "work"))])
+    assert [trace.path for trace in traces] == [str(folder)]
+
+
 class TestGrowing:
     @pytest.fixture(autouse=True)
     def small_is_huge(self, monkeypatch):
