@@ -3,22 +3,29 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
-from sessionctl.model import Compaction, Policy, Progress, RelatedFiles, Session, Survey
+from sessionctl.model import Compaction, LooseFile, Policy, Progress, RelatedFiles, Session, Survey
 from sessionctl.model.errors import SessionctlError
-from sessionctl.stores.bili import findings, guard, names, usage
-from sessionctl.stores.bili.reader import reading
+from sessionctl.stores.bili import guard, names
+from sessionctl.stores.bili.roots import Roots
 from sessionctl.stores.bili.scan import Scan
-from sessionctl.stores.bili.verify import check_hashes
 from sessionctl.stores.optional import Trace
 
 
 class BiliSnapshot:
-    def __init__(self, scan: Scan, progress: Progress) -> None:
-        self._scan, self.inventory = scan, scan.run(progress)
+    def __init__(
+        self, roots: Roots, key: bytes | None, policy: Policy | None, progress: Progress
+    ) -> None:
+        self._scan = Scan(roots, key, policy)
+        self.inventory = self._scan.run(progress)
+
+    def ids(self) -> Mapping[str, str | None]:
+        """Every session's key, with its id where something readable gives that."""
+        return self._scan.ids()
 
     def survey(self, verify: bool, progress: Progress) -> Survey:
+        from sessionctl.stores.bili import findings, usage
+        from sessionctl.stores.bili.verify import check_hashes
+
         database = usage.database(self._scan)
         files = usage.files_by_root(self._scan.roots, self._scan.problems)
         found = list(findings.check_all(self._scan, files, database))
@@ -48,6 +55,8 @@ class BiliSnapshot:
         return traces.find(self._scan, self.inventory, sessions)
 
     def details(self, session: Session) -> Mapping[str, Any]:
+        from sessionctl.stores.bili.reader import reading
+
         details: dict[str, Any] = {"compressed": session.compressed, "tokens": int(session.tokens)}
         if session.row_bytes is not None and self._scan.index and not session.archive:
             exclusive = self._scan.index.ledger.exclusive({session.id})
@@ -63,12 +72,21 @@ class BiliSnapshot:
     def related_files(
         self, sessions: Sequence[Session], progress: Progress
     ) -> Mapping[str, RelatedFiles]:
-        found = {s.key: RelatedFiles(confidential=bool(self._scan.key)) for s in sessions}
+        """A file that another session may own as well is copied, and stays until both have gone."""
+        claimed: dict[str, list[LooseFile]] = {session.key: [] for session in sessions}
         for loose in self.inventory.loose_files:
-            if loose.owner in found and loose.claimed_by == (loose.owner,):
-                before = found[loose.owner]
-                folders = {*before.folders, loose.folder or ""} & self.inventory.folders.keys()
-                found[loose.owner] = replace(
-                    before, files=(*before.files, loose.file), folders=tuple(folders)
-                )
-        return found
+            for key in claimed.keys() & loose.claimed_by:
+                claimed[key].append(loose)
+        return {
+            key: RelatedFiles(
+                files=tuple(loose.file for loose in files),
+                folders=tuple(self.inventory.folders.keys() & {f.folder or "" for f in files}),
+                shared_with={
+                    loose.file.path: frozenset(loose.claimed_by)
+                    for loose in files
+                    if len(loose.claimed_by) > 1
+                },
+                confidential=bool(self._scan.key),
+            )
+            for key, files in claimed.items()
+        }

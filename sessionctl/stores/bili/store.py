@@ -1,14 +1,18 @@
-"""The proxy's side of the Store protocol."""
+"""The proxy's side of the Store protocol.
+
+gc reads no conversation and the export of a ref scans nothing, so each imports only its own half.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from sessionctl.model import Entry, Policy, Progress, Retention, Root, Session, no_progress
-from sessionctl.stores.bili import codec, exports, lookup, names, retrieve, roots
-from sessionctl.stores.bili.reader import reading
-from sessionctl.stores.bili.scan import Scan
-from sessionctl.stores.bili.snapshot import BiliSnapshot
+from sessionctl.stores.bili import codec, lookup, names, roots
 from sessionctl.stores.optional import RefText
+
+if TYPE_CHECKING:
+    from sessionctl.stores.bili.snapshot import BiliSnapshot
 
 
 class BiliStore:
@@ -21,8 +25,10 @@ class BiliStore:
         self.roots: Sequence[Root] = self._roots.all
         self.home = self._roots.sessions.path
 
-    def scan(self, policy: Policy | None, progress: Progress) -> BiliSnapshot:
-        return BiliSnapshot(Scan(self._roots, self._key, policy), progress)
+    def scan(self, policy: Policy | None, progress: Progress) -> "BiliSnapshot":
+        from sessionctl.stores.bili.snapshot import BiliSnapshot
+
+        return BiliSnapshot(self._roots, self._key, policy, progress)
 
     def gc_settings(self) -> Mapping[str, tuple[str, object]]:
         path, config = roots.read_config()
@@ -45,18 +51,22 @@ class BiliStore:
     def conversation(
         self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
     ) -> Iterator[Entry]:
+        from sessionctl.stores.bili.reader import reading
+
         with reading(session, self._roots.database, self._key) as reader:
             yield from reader.conversation()
 
     def text(self, session: Session, ref: str) -> RefText:
+        from sessionctl.stores.bili.reader import reading
+
         with reading(session, self._roots.database, self._key) as reader:
             return reader.ref_text(names.normal_ref(ref))
 
     def export(self, session: Session, ref: str, data: bytes) -> str:
+        from sessionctl.stores.bili import exports
+
         def ids() -> Mapping[str, str | None]:
-            scan = Scan(self._roots, self._key, None)
-            scan.run(no_progress)
-            return scan.ids()
+            return self.scan(None, no_progress).ids()
 
         return exports.write(self._roots.state.path, session, names.normal_ref(ref), data, ids)
 
@@ -67,6 +77,8 @@ class BiliStore:
         return ()
 
     def accepts(self, root: str, relative: str, *, folder: bool) -> bool:
+        from sessionctl.stores.bili import retrieve
+
         top, _, below = relative.partition("/")
         if root == "state" and top == "retrieve":
             if folder:

@@ -58,7 +58,7 @@ def _all(scan: Scan, inventory: Inventory, sessions: Sequence[Session]) -> Itera
     yield from _in_files([file for files in by_root.values() for file in files], sessions)
     yield from _in_database(scan, sessions)
     for loose in inventory.loose_files:
-        if keys.intersection(loose.claimed_by) and loose.claimed_by != (loose.owner,):
+        if keys.intersection(loose.claimed_by) and not keys.issuperset(loose.claimed_by):
             yield Trace(loose.file.path, "an export or image that may be another session's too")
     for child in inventory.sessions:
         if child.key not in keys and keys.intersection(child.needs):

@@ -233,3 +233,13 @@ def test_a_pin_made_without_the_key_holds_once_the_session_can_be_read(proxy, ct
     ctl("pin", "s")
     monkeypatch.setenv("BILI_ENCRYPTION_KEY", KEY.hex())
     assert ctl.reasons() == {"s": "pinned"}
+
+
+def test_an_export_that_two_sessions_may_own_outlives_the_one_that_expires(proxy, ctl):
+    proxy.session("Abc"), proxy.session("abc")
+    export = proxy.export("Abc", "m00001", "only copy")
+    ctl("archive", "Abc")
+    assert export.exists()
+    assert left(ctl, export) == [False]
+    ctl("restore", "Abc")
+    assert export.read_text() == "only copy"
