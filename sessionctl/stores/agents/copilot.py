@@ -138,7 +138,7 @@ class CopilotStore(RowsStore):
     def moved_bytes(
         self, relative: str, kind: str, chunks: Iterator[bytes], old: str, new: str
     ) -> Iterator[bytes]:
-        if relative.split("/")[2:] != [_WORKSPACE]:
+        if old == new or relative.split("/")[2:] != [_WORKSPACE]:
             return chunks
         line = f"cwd: {json.dumps(new, ensure_ascii=False)}".encode(errors="replace")
         value = rb"(?m)^cwd:[^\r\n]*(?:\r?\n[ \t][^\r\n]*)*"  # a long one is folded

@@ -161,12 +161,12 @@ class RowsSnapshot(AgentSnapshot):
         return copy_rows(databases, self.store.row_ids(session), folder)
 
     def forecast(
-        self, sessions: Sequence[Session], policy: Policy | None = None, *, collecting: bool
+        self, sessions: Sequence[Session], policy: Policy, *, collecting: bool
     ) -> Sequence[Compaction]:
         ids = {each for session in sessions for each in self.store.row_ids(session)}
         if not ids and not collecting:
             return []
-        upkeeps = self.upkeeps(policy or self.policy)
+        upkeeps = self.upkeeps(policy)
         return [found for upkeep in upkeeps if (found := upkeep.forecast(ids, collecting))]
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> Guard:
@@ -192,7 +192,7 @@ class RowsSnapshot(AgentSnapshot):
                 look(path + end, "database") for path in outside for end in ("", "-wal", "-shm")
             ]
             counted = {**survey.files, root.name: list(filter(None, files))}
-            survey = replace(survey, files=counted)
+            survey = replace(survey, roots=[*survey.roots, root], files=counted)
         return replace(survey, findings=[*survey.findings, *findings])
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:

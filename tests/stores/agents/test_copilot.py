@@ -75,3 +75,4 @@ def test_a_move_changes_the_workspaces_folder_alone():
     path = f"session-state/{A}/workspace.yaml"
     after = b"".join(store.moved_bytes(path, "sidecar", iter([before]), "/old", new))
     assert yaml.safe_load(after) == {"id": 1, "cwd": new, "name": "cwd: /old"}
+    assert b"".join(store.moved_bytes(path, "sidecar", iter([before]), "/old", "/old")) == before
