@@ -43,8 +43,7 @@ def failing_alone(outcome: Outcome, where: str) -> Iterator[None]:
 def in_home(scanned: Scanned, chosen: Sequence[Listed]) -> list[Session]:
     """Those of the chosen that lie in this home, as its scan found them."""
     keys = dict.fromkeys(each.session.key for each in chosen if each.store is scanned.store)
-    found = {s.key: s for s in scanned.inventory.sessions if s.key in keys}
-    return [found[key] for key in keys if key in found]
+    return [scanned.in_place[key] for key in keys if key in scanned.in_place]
 
 
 def skipped(workspace: Workspace, names: Sequence[str]) -> list[Problem]:

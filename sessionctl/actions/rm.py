@@ -46,7 +46,7 @@ def _part(scanned: Scanned, chosen: Sequence[Listed], policy: Policy, progress: 
     wanted = [each.session for each in chosen if each.store is scanned.store]
     if not wanted:
         return _Part(scanned, [], Plan(scanned.store.name))
-    in_place = {session.key: session for session in scanned.inventory.sessions}
+    in_place = scanned.in_place
     aside = {each.session.key for each in scanned.listed if each.removed}
     # A sub-agent that was put aside goes with its parent, but it keeps nothing.
     everyone = {e.session.key: e.session for e in scanned.listed} | in_place

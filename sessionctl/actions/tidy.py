@@ -103,9 +103,8 @@ class _Planner:
             wanted += [
                 kept.session for kept in collected.kept if kept.why == collect.STORED_RESULTS
             ]
-        everyone = {session.key for session in scanned.inventory.sessions}
         # A sub-agent waits for its parent.
-        wanted = [s for s in wanted if s.key not in going and s.helper_of not in everyone]
+        wanted = [s for s in wanted if s.key not in going and s.helper_of not in scanned.in_place]
         return plans.leaving(
             scanned,
             wanted,

@@ -11,7 +11,10 @@ import typer
 from sessionctl.cli import terminal
 from sessionctl.demo import sample
 from sessionctl.model.errors import SessionctlError
+from sessionctl.system import native
 from sessionctl.system.shell import quote
+
+_STEPS = (["doctor"], ["tidy", "--yes"], ["search", "websocket"])
 
 
 def demo(
@@ -19,7 +22,7 @@ def demo(
         str | None, typer.Argument(metavar="[DIR]", help="A new or empty folder, which is kept.")
     ] = None,
 ) -> None:
-    """Build a sample home, and show doctor and a dry run of gc on it.
+    """Build a sample home, and show doctor and tidy at work on it.
 
     Your own files are neither read nor changed.
 
@@ -27,6 +30,7 @@ def demo(
     Example:
       sessionctl demo
     """
+    folder = folder and os.path.expanduser(folder)
     if folder and os.path.lexists(folder) and os.listdir(folder):
         raise SessionctlError(f"{folder} is not empty; name a new folder")
     with (
@@ -36,7 +40,7 @@ def demo(
     ):
         home = Path(made).absolute()
         sample.build(home)
-        for command in (["doctor"], ["gc", "--dry-run"]):
+        for command in _STEPS:
             terminal.say(terminal.styled(f"$ sessionctl {' '.join(command)}", "green", bold=True))
             program = [sys.executable, "-m", "sessionctl", *command]
             if status := subprocess.run(program, env=sample.environment(home)).returncode:
@@ -44,5 +48,6 @@ def demo(
             terminal.say()
     if not folder:
         terminal.note("To keep the sample home and try more: sessionctl demo DIR")
-    elif os.name != "nt":
-        terminal.note(f'Try more: env -i HOME={quote(str(home))} PATH="$PATH" sessionctl list')
+    elif native.NAME != "windows":
+        variables = f"HOME={quote(str(home))} TMPDIR={quote(str(home / 'tmp'))}"
+        terminal.note(f'Try more: env -i {variables} PATH="$PATH" sessionctl list')

@@ -85,7 +85,8 @@ def _table(shown: Sequence[Session], every_id: Iterable[str]) -> list[str]:
 
     def title(session: Session) -> str:
         archived = "[archived] " if session.archived or session.archive else ""
-        return archived + (session.title or ("[unreadable]" if session.problem else ""))
+        untitled = "[unreadable]" if session.problem else "[leftovers]" if session.orphan else ""
+        return archived + (session.title or untitled)
 
     rows = [
         (s.store, short_id(s.id), duration_text(now - s.last_activity), size_text(s.size), title(s))

@@ -1,12 +1,17 @@
 """The demo's home: a few weeks of work, with one of most things that doctor can find."""
 
 import os
+import random
 import time
+import uuid
 from pathlib import Path
 
 from sessionctl.demo.builder import ProxyHome, as_javascript, write
 from sessionctl.model import DAY
 from sessionctl.model.units import iso
+from sessionctl.system import native
+
+_Record = dict[str, object]
 
 # Id, age in days, kilobytes, title, and whether it was compressed.
 _SESSIONS = (
@@ -20,25 +25,58 @@ _SESSIONS = (
 )
 
 
+# Store, age in days, kilobytes, project, and the first prompt.
+_AGENTS = (
+    ("claude", 64, 9400, "search", "Migrate the search index"),
+    ("claude", 45, 5200, "billing", "Why does the websocket reconnect forever?"),
+    ("claude", 27, 2400, "search", "Add fuzzy matching to the search box"),
+    ("claude", 1, 800, "billing", "Review the refund flow"),
+    ("codex", 52, 7800, "billing", "Split the ledger table by year"),
+    ("codex", 9, 12600, "search", "Profile the indexer"),
+    ("codex", 1, 900, "billing", "Update the changelog"),
+)
+
+
 def _log(kilobytes: int) -> str:
+    number = random.Random(kilobytes).getrandbits
     return "".join(
-        f"[{n:06}] compiled module_{n % 977}.py without warnings\n" for n in range(kilobytes * 20)
+        f"[{n:06}] compiled module_{number(10)}.py in {number(9)} ms, {number(32):08x}\n"
+        for n in range(kilobytes * 20)
     )
 
 
-def _claude_session(home: Path) -> None:
-    session_id, when = "5496f578-cabb-45eb-9d08-ad921fe68f00", iso(time.time() - 27 * DAY)
-    turns = (("user", "Migrate the search index"), ("assistant", _log(2400)))
-    lines = [
-        {"type": role, "timestamp": when, "cwd": "/code/search", "message": {"content": text}}
-        for role, text in turns
-    ]
-    path = home / ".claude/projects/-code-search" / f"{session_id}.jsonl"
-    write(path, b"".join(as_javascript(line) + b"\n" for line in lines), 27)
+def _claude(session_id: str, project: str, prompt: str, log: str) -> tuple[str, list[_Record]]:
+    turns = (
+        ("user", prompt),
+        ("user", [{"type": "tool_result", "content": log}]),
+        ("assistant", [{"type": "text", "text": "Done; the build is green."}]),
+    )
+    records = [{"type": role, "cwd": project, "message": {"content": said}} for role, said in turns]
+    return f".claude/projects/{project.replace('/', '-')}/{session_id}.jsonl", [*map(dict, records)]
+
+
+def _codex(session_id: str, project: str, prompt: str, log: str) -> tuple[str, list[_Record]]:
+    payloads = (
+        ("session_meta", {"id": session_id, "cwd": project, "cli_version": "0.177.4"}),
+        ("event_msg", {"type": "user_message", "message": prompt}),
+        ("response_item", {"type": "function_call_output", "output": log}),
+    )
+    path = f".codex/sessions/2026/01/01/rollout-2026-01-01T00-00-00-{session_id}.jsonl"
+    return path, [{"type": kind, "payload": payload} for kind, payload in payloads]
+
+
+def _agent_sessions(home: Path) -> None:
+    for store, age, kilobytes, project, prompt in _AGENTS:
+        session_id = str(uuid.uuid5(uuid.NAMESPACE_URL, prompt))
+        make = _claude if store == "claude" else _codex
+        path, records = make(session_id, f"/code/{project}", prompt, _log(kilobytes))
+        dated = (record | {"timestamp": iso(time.time() - age * DAY)} for record in records)
+        write(home / path, b"".join(as_javascript(record) + b"\n" for record in dated), age)
 
 
 def build(home: Path) -> None:
     proxy = ProxyHome(home)
+    (home / "tmp").mkdir(parents=True, exist_ok=True)
     for session_id, age, kilobytes, title, compressed in _SESSIONS:
         summary = "The first hours of work, in brief." if compressed else None
         texts = (title, _log(kilobytes))
@@ -53,7 +91,7 @@ def build(home: Path) -> None:
     proxy.spill("ses_rename_flag", 480_000, 33)
     for number in range(3):
         proxy.dump(number, 900_000, 15)
-    _claude_session(home)
+    _agent_sessions(home)
 
 
 def environment(home: Path) -> dict[str, str]:
@@ -69,6 +107,8 @@ def environment(home: Path) -> dict[str, str]:
         "SYSTEMROOT",
     )
     inherited = {name: os.environ[name] for name in (*harmless, "PYTHONPATH") if name in os.environ}
-    local = str(home / "AppData/Local")
-    windows = {"USERPROFILE": str(home), "WIN_PD_OVERRIDE_LOCAL_APPDATA": local}
-    return inherited | {"HOME": str(home)} | (windows if os.name == "nt" else {})
+    own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(home / "tmp")) | {"HOME": str(home)}
+    local = dict.fromkeys(("LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(home / "AppData"))
+    return (
+        inherited | own | (local | {"USERPROFILE": str(home)} if native.NAME == "windows" else {})
+    )

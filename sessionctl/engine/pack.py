@@ -89,7 +89,7 @@ class Packer(_ArchiveSaver):
         super().__init__(store.name, os.path.join(destination, store.name), purpose, keep_removed)
         self._scanned, self._home = scanned, paths.portable(store.home)
         self._roots = sorted(store.roots, key=lambda root: -len(root.path))
-        self._anywhere = {session.key for session in scanned.inventory.sessions} | {*scanned.copies}
+        self._anywhere = {*scanned.in_place, *scanned.copies}
         self._found_equal: dict[str, str] = {}
         writing.prepare_folder(self.folder)
         volumes.note([destination])
@@ -135,6 +135,7 @@ class Packer(_ArchiveSaver):
             for s in removal.sessions
         )
         folders = sorted({path for related in removal.related for path in related.folders})
+        folders = list(filter(os.path.isdir, folders))  # collecting may have emptied some
         copies = [a for s in removal.sessions for a in self._scanned.copies.get(s.key, ())]
         return Manifest(
             manifests.FORMAT,

@@ -40,20 +40,21 @@ class Protection(Struct, frozen=True):
         restore = self.restores.get(session.key)
         return max(session.last_activity, restore.time) if restore else session.last_activity
 
-    def activity(self, session: Session) -> Reason | None:
+    def is_stirring(self, session: Session) -> bool:
         """It may be in mid-turn, though several programs give no sign of that."""
+        if session.in_use and session.in_use.code == "live":
+            return True
+        restore = self.restores.get(session.key)
+        written = max([file.mtime_ns for file in session.files], default=0) / 1e9
+        by_us = restore and written <= restore.time
+        return max(session.last_activity, 0 if by_us else written) > self.now - HOUR
+
+    def activity(self, session: Session) -> Reason | None:
         if session.in_use and session.in_use.code == "live":
             return session.in_use
         if any(map(self.is_open, session.files)):
             return OPEN
-        restore = self.restores.get(session.key)
-        written = max([file.mtime for file in session.files], default=0)
-        by_us = restore and written <= restore.time
-        return (
-            ACTIVE
-            if max(session.last_activity, 0 if by_us else written) > self.now - HOUR
-            else None
-        )
+        return ACTIVE if self.is_stirring(session) else None
 
     @property
     def hold(self) -> Reason | None:

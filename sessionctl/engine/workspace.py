@@ -12,7 +12,7 @@ from sessionctl import stores
 from sessionctl.engine import homes
 from sessionctl.engine.protect import Protection
 from sessionctl.engine.sessions import Listed
-from sessionctl.model import DAY, Hold, Policy, Problem, Progress, no_progress
+from sessionctl.model import DAY, Hold, Policy, Problem, Progress, Session, no_progress
 from sessionctl.model.errors import NotFoundError, SessionctlError, SettingsError, explain
 from sessionctl.model.units import parse_size, parsed
 from sessionctl.state import paths, pins, restores, volumes
@@ -47,6 +47,11 @@ class Scanned:
     @cached_property
     def is_present(self) -> bool:
         return any(os.path.isdir(root.path) for root in self.store.roots)
+
+    @cached_property
+    def in_place(self) -> dict[str, Session]:
+        """By key."""
+        return {session.key: session for session in self.inventory.sessions}
 
     def is_from_here(self, archive: Archive) -> bool:
         return is_home_of(self.store, archive.head.home)

@@ -1,7 +1,7 @@
 """Which archives exist.
 
 They lie in our data folder and in `archive.to`, one folder a store. For one written elsewhere, a
-pointer in the data folder holds its path and manifest, so that it is listed while its volume is away.
+pointer in the data folder has its path and manifest, so that it is listed while its volume is away.
 """
 
 import json

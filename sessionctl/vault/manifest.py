@@ -71,6 +71,7 @@ class About(Struct, frozen=True, rename="camel"):
             project=self.project,
             tokens=self.tokens,
             compressed=self.compressed,
+            orphan=self.orphan,
             empty=self.empty,
             needs=self.needs,
             helper_of=self.helper_of,

@@ -41,7 +41,7 @@ def deletions(
         message = f"{store.title} will itself delete {counted(len(soon), 'session')} within 7 days"
         yield Finding("agent-will-delete", "warning", f"{message}, {first}", fix)
     protection = scanned.protection(now)
-    if idle := [session for session in exposed if not protection.activity(session)]:
+    if idle := [s for s in exposed if not protection.is_stirring(s)]:
         message = (
             f"{store.title} deletes old sessions by itself, and there is no current backup of "
             f"{counted(len(idle), 'session')}. sessionctl schedule install --tidy makes one nightly"
@@ -97,5 +97,7 @@ def archives(found: Sequence[Archive], verify: bool, progress: Progress) -> Iter
 
 def damaged(problems: Sequence[Problem]) -> Iterator[Finding]:
     for problem in problems:
-        fix = f"Put it back from a backup. To see what is left of it: tar --zstd -tf {quote(problem.path)}"
+        fix = (
+            f"Put it back from a backup, or see into it: tar --zstd -tf {quote(problem.path)}"
+        )
         yield Finding("archive-damaged", "error", str(problem), fix)
