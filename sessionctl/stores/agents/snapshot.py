@@ -159,7 +159,7 @@ class AgentSnapshot:
             ],
             expiring=agent.expiring(whole, self.policy.now) if self.policy else {},
         )
-        logs = [file for _, file in self.found.by_kind["debug-log"]]
+        logs = [file for kind in ("debug-log", "log") for _, file in self.found.by_kind[kind]]
         return self._junk.counted_in(survey, logs)
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
