@@ -32,8 +32,13 @@ def command_line(verb: str, name: str, source: str | None) -> str:
 
 def plan(workspace: Workspace, name: str, progress: Progress = no_progress) -> Resumption:
     listed = workspace.listed(workspace.scan(None, progress), removed=None)
-    chosen = resolve(name, listed)
+    try:  # the proxy's session may bear the id of the agent's
+        chosen = resolve(name, [e for e in listed if hasattr(e.store, "resume_command")])
+    except NotFoundError:
+        chosen = resolve(name, listed)
     store, session = chosen.store, chosen.session
+    if session.orphan:
+        raise NotFoundError(f"session {session.id} is gone; only leftovers of it were archived")
     if not isinstance(store, ResumableStore):
         first = f"Run {command_line('restore', session.id, workspace.vault.source)}, then"
         raise SessionctlError(

@@ -292,7 +292,8 @@ def tidy(
         outcome, changes = Outcome(failed=list(workspace.failed)), []
         if report.expected and os.path.isdir(paths.cache_dir()) and not cache.has_room(0):
             shutil.rmtree(paths.cache_dir(), ignore_errors=True)
-        index.warm(scanned, [s for plan in collecting for s in plan.sessions], progress)
+        going = [session for plan in collecting for session in plan.sessions]
+        index.warm(scanned, going, progress, packing=bool(report.expected))
         with running(progress) as run:
             tidier = _Tidier(workspace, policy, flags, run)
             for step in (step for step in steps if not run.stopped()):

@@ -61,7 +61,7 @@ def search(
 
 
 def _as_json(hit: Hit) -> dict[str, Any]:
-    session = hit.listed.session
+    session = hit.session
     found = {"source": hit.source, "path": hit.path, "resume": hit.resume, "matches": hit.matches}
     return summary_of(session) | {"helperOf": session.helper_of} | found
 
@@ -88,7 +88,7 @@ def _excerpt(match: Match) -> str:
 
 
 def _lines(hit: Hit) -> Iterator[str]:
-    session = hit.listed.session
+    session = hit.session
     facts = [
         session.store,
         session.project and terminal.short_path(session.project),

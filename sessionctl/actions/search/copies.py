@@ -56,6 +56,8 @@ class Copy(Struct, frozen=True, gc=False):
     def passages(self, opened: Session, *, tools: bool = False) -> Iterator[Passage]:
         """A fork is searched by its own words: those that it goes on from are its parent's."""
         store = self.listed.store
+        if opened.orphan and not any(file.kind == "subagent" for file in opened.files):
+            return iter(())
         if not tools and isinstance(store, DialogueStore):
             return passages(store.dialogue(opened))
         return passages(store.conversation(opened, lambda: (), subagents=True), tools=tools)
@@ -67,8 +69,7 @@ def copies_of(listed: Listed) -> list[Copy]:
     if not session.archive:
         # The hash of numbers is the same in every run.
         files = [(file.size, file.mtime_ns, file.ctime_ns, file.inode) for file in session.files]
-        rows = () if session.row_bytes is None else (session.row_bytes, session.last_activity)
-        found.append(Copy(listed, hash((*files, *rows, session.tokens))))
+        found.append(Copy(listed, hash((*files, session.last_activity))))
     for archive in listed.archives:
         if archive.head.purpose != "trash":
             mark = archive.head.stamp or f"{archive.head.created_at} {archive.sizes[session.key]}"

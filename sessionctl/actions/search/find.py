@@ -1,12 +1,10 @@
 """Finding sessions by what was said, in every store and archive."""
 
-from collections import Counter
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sessionctl.actions.resume import command_line
 from sessionctl.actions.search import index
@@ -15,21 +13,22 @@ from sessionctl.actions.search.query import Match, Query, passages
 from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed
 from sessionctl.engine.workspace import Scanned, Workspace
-from sessionctl.model import Problem, Progress, no_progress
-from sessionctl.model.errors import DamagedError, SessionctlError, explain
+from sessionctl.model import Problem, Progress, Session, no_progress
+from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.stores.optional import ResumableStore
 from sessionctl.stores.searchable import RemnantStore
 from sessionctl.system.parallel import parallel_map
 
-#: How many excerpts are given of one session.
-EXCERPTS = 3
+#: A store with this much in the index takes longer to search than starting another process.
+_LARGE_INDEX = 2_000_000
 
 
 class Hit(Struct, frozen=True):
-    listed: Listed
+    session: Session
     matches: Sequence[Match]
     source: str = "session"  # or "older-copy", "prompt-history" or "saved-chat"
     path: str | None = None  # of any other source than the session
-    resume: str | None = None  # the command that carries on with it
+    resume: str | None = None  # the command line that carries on with it
 
 
 class Results(Struct, frozen=True):
@@ -37,121 +36,105 @@ class Results(Struct, frozen=True):
     unread: Sequence[Problem]  # what could not be searched
 
 
-def _excerpts(matches: Iterable[Match]) -> list[Match]:
-    return [match for match, _ in islice(groupby(matches), EXCERPTS)]
-
-
-def _read(query: Query, copy: Copy) -> tuple[list[Match], Problem | None]:
-    found: list[Match] = []
+def _read(query: Query, copy: Copy) -> list[Match] | Problem:
     try:
         with copy.opened(tools=query.tools) as session:
-            found = _excerpts(query.matches(copy.passages(session, tools=query.tools)))
+            return query.excerpts(copy.passages(session, tools=query.tools))
     except (OSError, SessionctlError) as error:
-        session = copy.listed.session
-        return found, Problem(f"{session.store} {session.id}", explain(error), "unreadable")
-    return found, None
+        return Problem(copy.listed.session.id, explain(error), "unreadable")
 
 
-def _from_shard(
-    query: Query, path: str, copies: Sequence[Copy]
-) -> Iterator[tuple[Copy, list[Match] | None]]:
-    """Each copy that matches, and with None each that the shard cannot answer for."""
-    damaged = False
-    with index.reading(path) as shard:
-        known = index.by_mark(shard.table)
-        for copy in copies:
-            indexed = known.get((copy.listed.session.key, copy.mark))
-            if not indexed or indexed.blocks is None:
-                yield copy, None
-                continue
-            try:
-                if blocks := shard.having(indexed.blocks, query.words):
-                    yield copy, _excerpts(query.matches(shard.passages(blocks)))
-            except (OSError, DamagedError):
-                damaged = True
-                yield copy, None
-    if damaged:
-        index.drop(path)
+class _StoreSearch:
+    """A search of each home of one store."""
 
+    def __init__(
+        self, workspace: Workspace, query: Query, selection: Selection, progress: Progress
+    ) -> None:
+        self._workspace, self._query, self._selection = workspace, query, selection
+        self._progress, self._source = progress, workspace.vault.source
+        self._homes = workspace.scan(None, progress)
 
-def _from_index(
-    query: Query, scanned: Sequence[Scanned], chosen: Sequence[Listed], progress: Progress
-) -> Iterator[tuple[Copy, list[Match] | None]]:
-    shards, wanted = index.by_shard(scanned), set(map(id, chosen))
-    index.refresh(scanned, shards, chosen, progress)
-    for path, copies in shards.items():
-        if copies := [copy for copy in copies if id(copy.listed) in wanted]:
-            yield from _from_shard(query, path, copies)
+    def _answers(self) -> Iterator[tuple[Copy, list[Match] | None]]:
+        chosen = self._selection.apply(self._workspace.listed(self._homes))
+        if self._query.tools or self._source:
+            copies = (copy for listed in chosen for copy in copies_of(listed))
+            yield from ((copy, None) for copy in copies if copy.archive or not self._source)
+            return
+        for known in map(index.Index, self._homes):
+            known.refresh(chosen, self._progress)
+            yield from known.answers(self._query, chosen)
 
+    def _hits(self, matching: Iterable[tuple[Copy, list[Match]]]) -> Iterator[Hit]:
+        """One a session, from the latest of its copies that match."""
+        ranked = sorted(matching, key=lambda pair: pair[0].rank)
+        resumable = any(isinstance(home.store, ResumableStore) for home in self._homes)
+        for copy, matches in {id(pair[0].listed): pair for pair in ranked}.values():
+            session, path = copy.listed.session, copy.archive.path if copy.archive else None
+            name = f"{session.id}@{copy.listed.store.home}" if self._homes[1:] else session.id
+            resume = command_line("resume", name, self._source) if resumable else None
+            if path == session.archive:
+                yield Hit(session, matches, resume=resume)
+            else:
+                yield Hit(session, matches, "older-copy", path, resume)
 
-def _hits(matching: Iterable[tuple[Copy, Sequence[Match]]]) -> list[Hit]:
-    """One a session, from the latest of its copies that match."""
-    best: dict[int, Hit] = {}
-    for copy, matches in sorted(matching, key=lambda pair: pair[0].rank):
-        archive = copy.archive.path if copy.archive else None
-        current = archive == copy.listed.session.archive
-        hit = (
-            Hit(copy.listed, matches)
-            if current
-            else Hit(copy.listed, matches, "older-copy", archive)
+    def _sessions(self) -> Iterator[Hit | Problem]:
+        answers = list(self._answers())
+        unknown = sorted((c for c, matches in answers if matches is None), key=lambda c: -c.size)
+        read = parallel_map(
+            partial(_read, self._query),
+            unknown,
+            lambda done, total: self._progress("Searching", done, total),
+            worth_it=sum([copy.size for copy in unknown]) > index.WORTH_A_FORK,
         )
-        best[id(copy.listed)] = hit
-    return list(best.values())
+        pairs = [*answers, *zip(unknown, read, strict=True)]
+        yield from self._hits((c, found) for c, found in pairs if isinstance(found, list) and found)
+        yield from (found for found in read if isinstance(found, Problem))
 
-
-def _with_resume_lines(
-    hits: Iterable[Hit], everything: Sequence[Listed], source: str | None
-) -> Iterator[Hit]:
-    bearers = Counter([each.session.id for each in everything])
-    for hit in hits:
-        store, name = hit.listed.store, hit.listed.session.id
-        if bearers[name] > 1:
-            name += f"@{store.home}"
-        able = hasattr(store, "resume_command")  # isinstance on a protocol is slow
-        yield replace(hit, resume=command_line("resume", name, source)) if able else hit
-
-
-def _remnants(query: Query, each: Scanned, selection: Selection) -> Iterator[Hit | Problem]:
-    if isinstance(each.store, RemnantStore):
-        known = {listed.session.id for listed in each.listed if not listed.removed}
-        for found in each.store.remnants(known):
+    def _remnants(self, home: Scanned) -> Iterator[Hit | Problem]:
+        if self._source or not isinstance(home.store, RemnantStore):
+            return
+        for found in home.store.remnants({e.session.id for e in home.listed if not e.removed}):
             if isinstance(found, Problem):
                 yield found
-            elif matches := _excerpts(query.matches(passages(found.entries, tools=query.tools))):
-                for listed in selection.apply([Listed(each.store, found.session)]):
-                    yield Hit(listed, matches, found.source, found.path)
+            elif self._selection.apply([Listed(home.store, found.session)]):
+                said = passages(found.entries, tools=self._query.tools)
+                if matches := self._query.excerpts(said):
+                    yield Hit(found.session, matches, found.source, found.path)
+
+    def run(self) -> Iterator[Hit | Problem]:
+        workspace = self._workspace
+        yield from self._sessions()
+        for home in self._homes:
+            yield from self._remnants(home)
+        yield from (p for p in workspace.problems(self._homes) if p.code in ("away", "folder"))
+        yield from (p for name in workspace.names for p in workspace.vault.unreadable(name))
 
 
 def search(
     workspace: Workspace, query: Query, selection: Selection, progress: Progress = no_progress
 ) -> Results:
-    scanned = workspace.scan(None, progress)
-    everything, foreign = workspace.listed(scanned), workspace.vault.source
-    chosen = selection.apply(everything)
-    answers: list[tuple[Copy, list[Match] | None]]
-    if query.tools or foreign:
-        copies = (copy for listed in chosen for copy in copies_of(listed))
-        answers = [(copy, None) for copy in copies if copy.archive or not foreign]
-    else:
-        answers = list(_from_index(query, scanned, chosen, progress))
-    unknown = sorted((c for c, matches in answers if matches is None), key=lambda c: -c.size)
-    read = parallel_map(
-        partial(_read, query),
-        unknown,
-        lambda done, total: progress("Searching", done, total),
-        worth_it=sum([copy.size for copy in unknown]) > index.WORTH_A_FORK,
-    )
-    answers += zip(unknown, [matches for matches, _ in read], strict=True)
-    hits = _hits((copy, matches) for copy, matches in answers if matches)
-    hits = list(_with_resume_lines(hits, everything, foreign))
-    others = [] if foreign else [r for each in scanned for r in _remnants(query, each, selection)]
-    hits += [other for other in others if isinstance(other, Hit)]
-    unread = [
-        *workspace.failed,
-        *(p for p in workspace.problems(scanned) if p.code in ("away", "folder")),
-        *(problem for name in workspace.names for problem in workspace.vault.unreadable(name)),
-        *(problem for _, problem in read if problem),
-        *(other for other in others if isinstance(other, Problem)),
+    """Stores that are already indexed are searched side by side, as scanning them is most of it."""
+    source, main = workspace.vault.source, os.getpid()
+
+    def in_store(name: str) -> list[Hit | Problem]:
+        shown = progress if os.getpid() == main else no_progress
+        try:
+            return list(
+                _StoreSearch(Workspace([name], source=source), query, selection, shown).run()
+            )
+        except (SessionctlError, OSError) as error:
+            if workspace.names == [name]:
+                raise
+            return [Problem(name, explain(error), "store")]
+
+    sizes = {name: 0 if query.tools or source else index.size_of(name) for name in workspace.names}
+    names = sorted(sizes, key=lambda name: -sizes[name])
+    large = sum(size > _LARGE_INDEX for size in sizes.values())
+    found = [
+        each
+        for of_store in parallel_map(in_store, names, lambda *_: None, worth_it=large > 1)
+        for each in of_store
     ]
-    hits.sort(key=lambda hit: -hit.listed.session.last_activity)
-    return Results(hits, list(dict.fromkeys(unread)))
+    hits = [each for each in found if isinstance(each, Hit)]
+    hits.sort(key=lambda hit: -hit.session.last_activity)
+    return Results(hits, list(dict.fromkeys(each for each in found if isinstance(each, Problem))))

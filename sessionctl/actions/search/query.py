@@ -4,6 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from sessionctl.model.errors import SettingsError
 MAX_LENGTH = 1000
 _OVERLAP = 3 * MAX_LENGTH
 _PIECE = 1 << 18
+_EXCERPTS = 3
 _BEFORE, _AFTER = 60, 140
 
 _SPOKEN = frozenset({"text", "summary"})
@@ -92,8 +94,11 @@ class Query:
         first = bisect_right(lengths, start, key=folded_length) - 1
         return first, bisect_left(lengths, end, first, key=folded_length)
 
-    def matches(self, said: Iterable[Passage]) -> Iterator[Match]:
-        """The first in each passage."""
+    def excerpts(self, said: Iterable[Passage]) -> list[Match]:
+        """The first few. Pieces overlap, so the same one can come twice."""
+        return [match for match, _ in islice(groupby(self._matches(said)), _EXCERPTS)]
+
+    def _matches(self, said: Iterable[Passage]) -> Iterator[Match]:
         for role, text in said:
             if span := self._span(text):
                 start, end = span[0], min(span[1], span[0] + MAX_LENGTH)

@@ -8,6 +8,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 import msgspec
@@ -16,6 +17,7 @@ from msgspec import Struct
 from sessionctl import __version__
 from sessionctl.actions.search.query import Passage, words
 from sessionctl.model.errors import DamagedError
+from sessionctl.system.writing import discard
 
 #: Tells one state of one copy of a session from every other.
 Mark = int | str
@@ -84,6 +86,26 @@ class Shard:
 
         for block in blocks:
             yield from _PASSAGES.decode(zstandard.decompress(self._text(block)))
+
+
+@contextmanager
+def reading(path: str) -> Iterator[Shard]:
+    """A shard that is missing or damaged is an empty one."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(path, "rb", buffering=0))
+        except OSError:
+            file = None
+        yield Shard(file)
+
+
+def by_mark(table: Iterable[Indexed]) -> dict[tuple[str, Mark], Indexed]:
+    return {(indexed.key, mark): indexed for indexed in table for mark in indexed.marks}
+
+
+def drop(path: str) -> None:
+    with suppress(OSError):
+        discard(path)
 
 
 def _batches(said: Iterable[Passage]) -> Iterator[list[Passage]]:

@@ -12,6 +12,7 @@ from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
 from sessionctl.stores.locating import home
+from sessionctl.stores.transcripts import gemini_marker
 
 _RETENTION = ("general", "sessionRetention")
 
@@ -60,7 +61,7 @@ class GeminiStore(AgentStore):
         return (main, sandbox) if has_sandbox else (main,)
 
     def project_of(self, folder: str) -> str | None:
-        return gemini_projects.owner(os.path.dirname(folder))
+        return gemini_marker.owner(os.path.dirname(folder))
 
     def survivors(self, session: Session) -> Mapping[str, str]:
         slug = session.project and glob.escape(gemini_projects.slug_of(session.project, self.home))

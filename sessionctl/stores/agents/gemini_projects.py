@@ -2,20 +2,11 @@
 
 import os
 import re
-from contextlib import suppress
 from itertools import count
 
 from sessionctl.stores.agents import settings
+from sessionctl.stores.transcripts.gemini_marker import MARKER, owner
 from sessionctl.system.writing import save
-
-MARKER = ".project_root"
-
-
-def owner(folder: str) -> str | None:
-    marker = os.path.join(folder, MARKER)
-    with suppress(OSError), open(marker, encoding="utf-8-sig", errors="replace") as file:
-        return file.read(4096).strip() or None
-    return None
 
 
 def is_owned_by(folder: str, project: str) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
@@ -12,6 +11,7 @@ from sessionctl.model.units import parse_iso
 from sessionctl.stores.searchable import Remnant
 from sessionctl.stores.transcripts import content, gemini_log, jsonl, remnants
 from sessionctl.stores.transcripts.content import listed
+from sessionctl.stores.transcripts.gemini_marker import owner
 from sessionctl.stores.transcripts.reader import UUID, Needed, Reader, first_prompt, is_empty
 from sessionctl.stores.transcripts.spills import Spills
 from sessionctl.stores.transcripts.store import Facts
@@ -19,13 +19,6 @@ from sessionctl.system.jsontext import dig, headline, text_or_none
 
 _TAGS = content.Elements("session_context", "hook_context")
 _REFERENCED = "--- Content from referenced files ---"
-
-
-def project_of(folder: str) -> str | None:
-    marker = os.path.join(folder, ".project_root")
-    with suppress(OSError), open(marker, encoding="utf-8-sig", errors="replace") as file:
-        return file.read(4096).strip() or None
-    return None
 
 
 def _typed_parts(message: jsonl.Record) -> Iterator[Any]:
@@ -114,7 +107,7 @@ class GeminiReader(Reader):
 
     def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
         folder, name = os.path.split(path)
-        project = project_of(folder)
+        project = owner(folder)
         if name == "logs.json":
             prompts = remnants.logged_prompts(path, project)
             return remnants.from_prompts("gemini", path, prompts, known)

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from sessionctl.actions.search import find
 from sessionctl.state import paths
 from tests.support.agents import NAMES, lines, uid
 
@@ -106,3 +107,18 @@ def test_an_unreadable_session_is_named_and_hides_no_other(agents, ctl):
         done = ctl("search", "run it", status=1)
         assert A in done.out
         assert str(path) in done.err
+
+
+def test_archived_leftovers_are_searched_but_cannot_be_resumed(agents, ctl, found):
+    said = {"type": "assistant", "message": {"content": "a needle"}}
+    agents.file(f".claude/projects/-code-app/{A}/subagents/agent-a1.jsonl", said)
+    ctl("tidy", "--yes")
+    assert found("needle") == [A]
+    assert "only leftovers" in ctl("resume", A, status=1).err
+
+
+def test_stores_searched_side_by_side_give_the_same(agents, ctl, monkeypatch):
+    agents.claude(A, 3), agents.codex(B, 2), agents.pi(C, 1)
+    in_turn = ctl.json("search", "run it")
+    monkeypatch.setattr(find, "_LARGE_INDEX", -1)
+    assert ctl.json("search", "run it") == in_turn

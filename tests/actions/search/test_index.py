@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from sessionctl.actions import opening
-from sessionctl.actions.search import copies, index
+from sessionctl.actions.search import copies, index, rewriting
 from sessionctl.state import paths
 from sessionctl.stores.bili.store import BiliStore
 from sessionctl.system.locks import locked
@@ -18,7 +18,7 @@ A, B = uid(1), uid(2)
 
 
 def shards():
-    return [path for path in Path(paths.cache_dir()).glob("search/*") if path.name != "lock"]
+    return [path for path in Path(paths.cache_dir()).glob("search/*/*") if path.name != "lock"]
 
 
 def indexed(word):
@@ -94,7 +94,7 @@ def test_damage_is_a_miss_and_is_mended(agents, found, reads, place):
 
 
 def test_it_takes_none_of_a_full_disk(agents, found, monkeypatch):
-    monkeypatch.setattr(index, "has_room", lambda size: size == 0)
+    monkeypatch.setattr(rewriting, "has_room", lambda size: size == 0)
     agents.claude(A)
     assert found("run it") == [A]
     assert shards() == []
@@ -118,12 +118,12 @@ def test_an_archive_is_searched_where_nothing_can_be_written(agents, ctl, found,
 
 def test_a_search_does_not_wait_for_another_that_is_writing(agents, found):
     agents.claude(A), found("run it"), agents.claude(B)
-    with locked(os.path.join(paths.cache_dir(), "search", "lock")):
+    with locked(str(shards()[0].with_name("lock"))):
         assert sorted(found("run it")) == [A, B]
 
 
 def test_a_session_too_large_for_it_is_still_found(agents, found, monkeypatch):
-    monkeypatch.setattr(index, "_MAX_SESSION_BYTES", 10)
+    monkeypatch.setattr(rewriting, "_MAX_SESSION_BYTES", 10)
     agents.claude(A, prompt="apples")
     assert found("apples") == [A]
     assert not indexed("apples")
@@ -140,7 +140,7 @@ def test_an_encrypted_session_is_found_but_never_indexed(proxy, found, monkeypat
 def test_purge_erases_the_text_and_what_a_killed_run_left(agents, ctl, found):
     agents.claude(A, prompt="apples"), agents.claude(B, prompt="grapes")
     found("apples")
-    Path(paths.cache_dir(), "search", f".1{index.PARTIAL}").write_bytes(b"apples")
+    shards()[0].with_name(f".1{index.PARTIAL}").write_bytes(b"apples")
     ctl("rm", A, "--purge", "--yes")
     assert not indexed("apples")
     assert found("grapes") == [B]
@@ -152,3 +152,10 @@ def test_it_is_private(agents, found):
     (shard,) = shards()
     assert shard.stat().st_mode & 0o777 == 0o600
     assert shard.parent.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_parents_entry_outlives_archiving_after_a_sub_agent_has_joined(agents, ctl, found, reads):
+    agents.codex(A), found("run it"), agents.codex(B, parent_thread_id=A)
+    ctl("tidy", "--yes")
+    found("run it")
+    assert reads == [A, B]

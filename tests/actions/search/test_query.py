@@ -8,7 +8,7 @@ from sessionctl.model.errors import SettingsError
 
 
 def marked(query, text):
-    return [match.text[match.start : match.end] for match in query.matches([("user", text)])]
+    return [match.text[match.start : match.end] for match in query.excerpts([("user", text)])]
 
 
 @pytest.mark.parametrize(
@@ -52,5 +52,5 @@ def test_the_words_never_rule_out_a_match(text, asked):
 def test_a_phrase_is_found_across_the_pieces_of_a_message_but_not_across_messages():
     entries = [Entry("user", "text", "one tw"), Entry("user", "continued", "o three")]
     entries.append(Entry("user", "text", " four"))
-    assert len(list(Query("two").matches(passages(entries)))) == 1
-    assert list(Query("three four").matches(passages(entries))) == []
+    assert len(Query("two").excerpts(passages(entries))) == 1
+    assert Query("three four").excerpts(passages(entries)) == []
