@@ -77,7 +77,8 @@ def _root(root: _Report, total: int) -> Iterator[str]:
 
 def _database(facts: _Report) -> str:
     return paragraph(
-        f"{os.path.basename(facts['path'])} is {size_text(facts['bytes'])} with a WAL of {size_text(facts['walBytes'])}; "
+        f"{os.path.basename(facts['path'])} is {size_text(facts['bytes'])} "
+        f"with a WAL of {size_text(facts['walBytes'])}; "
         f"{counted(facts['freePages'], 'free page')} ({size_text(facts['freeBytes'])}), "
         f"{counted(facts['unreferencedBlobs'], 'unreferenced blob')} "
         f"({size_text(facts['unreferencedBytes'])}). "
@@ -129,8 +130,9 @@ def _answer(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
         for store in sorted(present, key=lambda store: -store["bytes"])
     ]
     yield from table(rows, "<<>><")
-    if archives := found["archives"]["files"]:
-        yield f"Archives take {size_text(found['archives']['bytes'])}, in {counted(archives, 'file')}."
+    if (archives := found["archives"])["files"]:
+        files = counted(archives["files"], "file")
+        yield f"Archives take {size_text(archives['bytes'])}, in {files}."
     if not present:
         yield "No session storage was found. To see what sessionctl does: sessionctl demo"
     elif reclaimable := found["tidy"]["bytesReclaimable"]:

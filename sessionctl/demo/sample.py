@@ -51,8 +51,8 @@ def _claude(session_id: str, project: str, prompt: str, log: str) -> tuple[str, 
         ("user", [{"type": "tool_result", "content": log}]),
         ("assistant", [{"type": "text", "text": "Done; the build is green."}]),
     )
-    records = [{"type": role, "cwd": project, "message": {"content": said}} for role, said in turns]
-    return f".claude/projects/{project.replace('/', '-')}/{session_id}.jsonl", [*map(dict, records)]
+    path = f".claude/projects/{project.replace('/', '-')}/{session_id}.jsonl"
+    return path, [{"type": role, "cwd": project, "message": {"content": c}} for role, c in turns]
 
 
 def _codex(session_id: str, project: str, prompt: str, log: str) -> tuple[str, list[_Record]]:
@@ -109,6 +109,5 @@ def environment(home: Path) -> dict[str, str]:
     inherited = {name: os.environ[name] for name in (*harmless, "PYTHONPATH") if name in os.environ}
     own = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(home / "tmp")) | {"HOME": str(home)}
     local = dict.fromkeys(("LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(home / "AppData"))
-    return (
-        inherited | own | (local | {"USERPROFILE": str(home)} if native.NAME == "windows" else {})
-    )
+    windows = local | {"USERPROFILE": str(home)} if native.NAME == "windows" else {}
+    return inherited | own | windows

@@ -129,7 +129,11 @@ class _LooseRules:
 
     def rebuildable(self, loose: LooseFile, reason: str) -> Removal | None:
         source = next((key for key in loose.copies_in if key not in self._gone), None)
-        return self._removal(loose, reason, source=source) if source else None
+        # In a folder that several share, it may be the only copy that another has.
+        others = [key for key in loose.claimed_by if key not in loose.copies_in]
+        if source and self._gone.issuperset(others):
+            return self._removal(loose, reason, others, source)
+        return None
 
     def under_pressure(self, loose: LooseFile) -> Removal | None:
         return (

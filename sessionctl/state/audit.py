@@ -11,6 +11,7 @@ from typing import Any
 from sessionctl.model import DAY, Item
 from sessionctl.model.units import iso
 from sessionctl.state import paths
+from sessionctl.system import native
 
 MAX_BYTES = 10_000_000
 _BINARY = getattr(os, "O_BINARY", 0)  # or Windows would write CRLF
@@ -56,7 +57,7 @@ class AuditLog:
         os.makedirs(os.path.dirname(path()), 0o700, exist_ok=True)
         with suppress(FileNotFoundError):
             if os.path.getsize(path()) >= MAX_BYTES and not self._mid_line:
-                os.replace(path(), f"{path()}.1")
+                native.replace(path(), f"{path()}.1")
         descriptor = os.open(path(), os.O_WRONLY | os.O_APPEND | os.O_CREAT | _BINARY, 0o600)
         self._size = os.fstat(descriptor).st_size
         return descriptor

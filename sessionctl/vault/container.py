@@ -13,9 +13,8 @@ from sessionctl.system.files import CHUNK
 from sessionctl.vault import manifest as manifests
 from sessionctl.vault.manifest import Manifest, Packed
 
-# The lowest levels that match gzip's size on source code. Past 1 MiB the wide window does that.
-SMALL_LEVEL, LARGE_LEVEL = 6, 3
-_LARGE_FROM = 1 << 20
+# Higher levels gain a few percent on transcripts, in three times the time.
+LEVEL = 3
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
 # In less than this, the ordinary search finds the repeats as well, and sooner.
@@ -49,7 +48,7 @@ def _header(name: str, size: int, mode: int, mtime: int) -> bytes:
 def compressor(size: int) -> zstandard.ZstdCompressor:
     """For about this many bytes."""
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        LARGE_LEVEL if size > _LARGE_FROM else SMALL_LEVEL,
+        LEVEL,
         source_size=size,
         window_log=min(WINDOW_LOG, max(size.bit_length(), 17)),
         enable_ldm=size > _LONG_RANGE_FROM,

@@ -97,7 +97,5 @@ def archives(found: Sequence[Archive], verify: bool, progress: Progress) -> Iter
 
 def damaged(problems: Sequence[Problem]) -> Iterator[Finding]:
     for problem in problems:
-        fix = (
-            f"Put it back from a backup, or see into it: tar --zstd -tf {quote(problem.path)}"
-        )
+        fix = f"Put it back from a backup, or see into it: tar --zstd -tf {quote(problem.path)}"
         yield Finding("archive-damaged", "error", str(problem), fix)
