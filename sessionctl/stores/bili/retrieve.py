@@ -158,7 +158,7 @@ def loose_files(
         for file in group.files:
             # Another session's store is no copy to count on: that session may go first.
             holders = holdings.by_digest.get(digests.get(file.path, ""), ())
-            copies_in = claimed_by if all(key in holders for key in claimed_by) else ()
+            copies_in = tuple(k for k in claimed_by if k in holders and UNSEEN not in claimed_by)
             found.append(
                 LooseFile(file, newest, group.path, owner, claimed_by, needed_by, copies_in)
             )
