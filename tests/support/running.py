@@ -171,13 +171,13 @@ def after_the_scan(monkeypatch, action):
     """Run `action` between gc's plan and its sweep."""
     from sessionctl.actions import gc as gc_run
 
-    real = gc_run.collect
+    real = gc_run.running
 
     def delayed(*arguments):
         action()
         return real(*arguments)
 
-    monkeypatch.setattr(gc_run, "collect", delayed)
+    monkeypatch.setattr(gc_run, "running", delayed)
 
 
 def on_a_small_volume(home, size, script, *arguments):
