@@ -15,7 +15,8 @@ from sessionctl.actions.report import (
     unasked,
 )
 from sessionctl.engine import order, plans
-from sessionctl.engine.remove import Run, carry_out, copy_only, running
+from sessionctl.engine.remove import carry_out, copy_only
+from sessionctl.engine.run import Run, running
 from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed
 from sessionctl.engine.workspace import Scanned, Workspace

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from sessionctl.actions.report import alone, failing_alone
 from sessionctl.engine import collect, plans
-from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.remove import carry_out
+from sessionctl.engine.run import Run, running
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import File, Hold, Item, Outcome, Plan, Policy, Progress, no_progress
 from sessionctl.model.errors import explain

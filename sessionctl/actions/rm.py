@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionctl.actions.archive import pack
 from sessionctl.actions.report import Confirm, alone, dry_outcome, failing_alone, skipped, unasked
@@ -11,7 +13,8 @@ from sessionctl.actions.search import index
 from sessionctl.engine import order, plans
 from sessionctl.engine.order import Family
 from sessionctl.engine.pack import Repacker
-from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.remove import carry_out
+from sessionctl.engine.run import Run, running
 from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed
 from sessionctl.engine.workspace import Scanned, Workspace
@@ -42,7 +45,9 @@ class _Part(Struct, frozen=True):
         return list({archive.path: archive for archive in found}.values())
 
 
-def _part(scanned: Scanned, chosen: Sequence[Listed], policy: Policy, progress: Progress) -> _Part:
+def _part(
+    scanned: Scanned, chosen: Sequence[Listed], policy: Policy, recent_too: bool, progress: Progress
+) -> _Part:
     wanted = [each.session for each in chosen if each.store is scanned.store]
     if not wanted:
         return _Part(scanned, [], Plan(scanned.store.name))
@@ -54,6 +59,7 @@ def _part(scanned: Scanned, chosen: Sequence[Listed], policy: Policy, progress: 
     going = {session.key for family in families for session in family}
     present = [s for key, s in everyone.items() if key in going or key not in aside]
     protection = scanned.protection(policy.now, for_good=scanned.copies)
+    protection = replace(protection, patience=-inf) if recent_too else protection
     ordered, kept = plans.may_leave(families, present, protection)
     removals = [
         Removal("removed", there, after=tuple(in_place.keys() & after))
@@ -138,10 +144,12 @@ def rm(
     selection: Selection,
     *,
     purge: bool = False,
+    recent_too: bool = False,
     dry_run: bool = False,
     confirm: Confirm = unasked,
     progress: Progress = no_progress,
 ) -> RmReport:
+    """`recent_too` is the user's word that no agent is in the middle of these sessions."""
     selection.require_condition()
     policy = workspace.policy()
     with alone(dry_run):
@@ -149,7 +157,7 @@ def rm(
         listed = workspace.listed(scanned, removed=None if purge else False)
         listed += [each for home in scanned for each in home.leftovers if selection.names]
         chosen = selection.apply(listed)
-        parts = [_part(home, chosen, policy, progress) for home in scanned]
+        parts = [_part(home, chosen, policy, recent_too, progress) for home in scanned]
         keeps = [workspace.tidy_rules(part.scanned.store).keep_removed for part in parts]
         shortest = min(
             (keep for keep, p in zip(keeps, parts, strict=True) if p.families), default=0

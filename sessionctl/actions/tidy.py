@@ -15,7 +15,8 @@ from sessionctl.actions.compress import idle, shrink
 from sessionctl.actions.report import alone, failing_alone, in_home, unasked
 from sessionctl.actions.search import index
 from sessionctl.engine import collect, order, plans
-from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.remove import carry_out
+from sessionctl.engine.run import Run, running
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import (
     Hold,
@@ -180,7 +181,7 @@ def plan(
     flags: Mapping[str, str | None],
     progress: Progress,
 ) -> list[Step]:
-    """Every store's collecting comes first, so that a full disk has room for the rest."""
+    """Every store's collecting comes first, then the smallest archive: a full disk needs that."""
     steps = [
         step
         for home in scanned
@@ -188,7 +189,14 @@ def plan(
             workspace, home, workspace.tidy_rules(home.store, flags), policy, progress
         ).steps()
     ]
-    return sorted(steps, key=lambda step: ACTIONS.index(step.action))
+
+    def turn(step: Step) -> tuple[int, int]:
+        smallest = (
+            step.plan.removals[0].size if step.action == "archive" and step.plan.removals else 0
+        )
+        return ACTIONS.index(step.action), smallest
+
+    return sorted(steps, key=turn)
 
 
 def _by_owner(step: Step, items: Sequence[Item]) -> list[Change]:

@@ -1,5 +1,7 @@
 """How the commands that change sessions show a plan, ask, and end."""
 
+import errno
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -69,9 +71,13 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def exit_with(failed: Sequence[Problem], interrupted: bool, refused: bool = False) -> None:
-    for failure in failed:
+    for failure in failed[:_ROWS_SHOWN]:
         named = failure.path in failure.error or failure.code == "not-whole"
         terminal.error(terminal.printable(failure.error if named else str(failure)))
+    if len(failed) > _ROWS_SHOWN:
+        terminal.error(f"and {len(failed) - _ROWS_SHOWN:,} more; --json lists them all")
+    if any(os.strerror(errno.ENOSPC) in failure.error for failure in failed):
+        terminal.note("To make room on another volume: sessionctl archive SESSION --to DIR")
     raise typer.Exit(INTERRUPTED if interrupted else 1 if failed or refused else 0)
 
 

@@ -18,6 +18,9 @@ def rm(
     purge: Annotated[
         bool, typer.Option("--purge", help="Erase every copy of ours too. There is no undo.")
     ] = False,
+    now: Annotated[
+        bool, typer.Option("--now", help="Also if active in the last hour. Quit its agent first.")
+    ] = False,
     store: options.Stores = None,
     yes: options.Yes = False,
     dry_run: options.DryRun = False,
@@ -40,6 +43,7 @@ def rm(
             Workspace(store),
             selection,
             purge=purge,
+            recent_too=now,
             dry_run=dry_run,
             confirm=confirm,
             progress=progress,
@@ -57,6 +61,8 @@ def rm(
     else:
         lines = changes.plan_lines(verb, report.removed) if dry_run else _result(report, purge)
         terminal.say(*lines, *_survivors(report))
+    if any(kept.why.code == "recent" for kept in report.outcome.kept):
+        terminal.note("To remove a recent session, quit its agent and add --now.")
     changes.end(report.outcome, "removed", named, as_json)
 
 

@@ -1,9 +1,9 @@
-"""Which sessions go together, and which must go before which. Pure."""
+"""Which sessions go together, and which sessions and files go before which. Pure."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from sessionctl.model import Kept, Reason, Session
+from sessionctl.model import PRIMARY_KINDS, File, Kept, Reason, Removal, Session
 
 #: By whether gc says it.
 NEEDED = {
@@ -13,6 +13,8 @@ NEEDED = {
 
 #: A session, then its sub-agents.
 Family = tuple[Session, ...]
+#: A file, with the id to report it under.
+Owned = tuple[File, str | None]
 
 
 def families(wanted: Iterable[Session], sessions: Sequence[Session]) -> list[Family]:
@@ -76,3 +78,29 @@ def kept_as_needed(blocked: Iterable[Family], sessions: Sequence[Session]) -> li
         who = f"session {user.id}" if user else "a session that is archived or out of sight"
         kept += [Kept(session, Reason("needed", f"{who} needs it")) for session in family]
     return kept
+
+
+def files_in_order(removal: Removal) -> tuple[list[Owned], list[Owned], list[Owned]]:
+    """The files that go before the rows, those after, and those that others may still use."""
+    first: list[Owned] = [(file, removal.owner) for file in removal.files]
+    rest: list[Owned] = []
+    shared: dict[str, Owned] = {}
+    for index, session in enumerate(removal.sessions):
+        files = session.files
+        if removal.related:
+            related = removal.related[index]
+            files = (*related.files, *files)
+            shared |= {
+                file.path: (file, session.id)
+                for file in files
+                if len(related.shared_with.get(file.path, ())) > 1
+            }
+        owned = [(file, session.id) for file in files if file.path not in shared]
+        cut = len(owned)
+        while cut and owned[cut - 1][0].kind not in PRIMARY_KINDS:
+            cut -= 1
+        if not cut and session.row_bytes is None:
+            cut = len(owned)
+        first += owned[:cut]
+        rest += owned[cut:]
+    return first, rest, list(shared.values())

@@ -27,6 +27,7 @@ class Protection(Struct, frozen=True):
     needed: Collection[str] = ()  # keys that sessions out of sight cannot do without
     restores: Mapping[str, Restore] = {}
     open_files: OpenFiles = field(default_factory=OpenFiles)
+    patience: float = HOUR  # how long a session has to be idle
 
     def claim(self, session: Session) -> Reason | None:
         """Somebody has said that it is to stay, or is running it."""
@@ -47,7 +48,7 @@ class Protection(Struct, frozen=True):
         restore = self.restores.get(session.key)
         written = max([file.mtime_ns for file in session.files], default=0) / 1e9
         by_us = restore and written <= restore.time
-        return max(session.last_activity, 0 if by_us else written) > self.now - HOUR
+        return max(session.last_activity, 0 if by_us else written) > self.now - self.patience
 
     def activity(self, session: Session) -> Reason | None:
         if session.in_use and session.in_use.code == "live":
@@ -62,4 +63,6 @@ class Protection(Struct, frozen=True):
 
     def against_moving(self, session: Session) -> Reason | None:
         """Why its files must stay as they are, even if a copy is kept."""
+        if session.archive:
+            return self.claim(session)
         return self.claim(session) or self.activity(session) or self.hold

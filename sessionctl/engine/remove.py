@@ -1,17 +1,17 @@
 """The one way to carry out a plan: save, verify, recheck, remove, count, log."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from sessionctl.engine.order import NEEDED
+from sessionctl.engine.order import NEEDED, Owned, files_in_order
 from sessionctl.engine.protect import OPEN
+from sessionctl.engine.run import NOT_REACHED, Run
 from sessionctl.engine.unlink import CHANGED, Unlinker, prune
 from sessionctl.model import (
-    PRIMARY_KINDS,
     ROWS,
     Copy,
     Done,
@@ -21,16 +21,12 @@ from sessionctl.model import (
     Outcome,
     Plan,
     Problem,
-    Progress,
     Reason,
     Removal,
 )
 from sessionctl.model.errors import SessionctlError, cause_of, explain
-from sessionctl.state.audit import AuditLog, audit_log
 from sessionctl.stores.protocol import Guard
 from sessionctl.system.files import if_unchanged
-from sessionctl.system.processes import OpenFiles
-from sessionctl.system.signals import deferred_stop
 
 if TYPE_CHECKING:
     from sessionctl.engine.saving import Saver
@@ -40,26 +36,6 @@ BATCH = 200
 # An unlink mostly waits for the volume, so in a large sweep several are kept under way.
 THREADS, THREADS_FROM = 4, 500
 _ROLLED_BACK = Reason("failed", "its rows could not be removed")
-_NOT_SAVED = Reason("failed", "no copy of it could be made")
-NOT_REACHED = Reason("interrupted", "the run was stopped before it got this far")
-
-_Owned = tuple[File, str | None]  # with the id to report it under
-
-
-class Run:
-    """What the plans of one command share. Make one with `running`."""
-
-    def __init__(self, audit: AuditLog, stopped: Callable[[], bool], progress: Progress) -> None:
-        self.audit, self.stopped, self.progress = audit, stopped, progress
-        self.open_files = OpenFiles()
-        self.gone: defaultdict[str, set[str]] = defaultdict(set)  # session keys, by home
-
-
-@contextmanager
-def running(progress: Progress) -> Iterator[Run]:
-    """The caller has held the lock since before the scan."""
-    with deferred_stop() as stopped, audit_log() as audit:
-        yield Run(audit, stopped, progress)
 
 
 class _Job(Struct, gc=False):
@@ -68,34 +44,8 @@ class _Job(Struct, gc=False):
     why: Reason | None = None  # it stays
     begun: bool = False
     removed: int = 0
-    rest: Sequence[_Owned] = ()
+    rest: Sequence[Owned] = ()
     left: tuple[str, ...] = ()
-
-
-def _in_order(removal: Removal) -> tuple[list[_Owned], list[_Owned], list[_Owned]]:
-    """The files that go before the rows, those after, and those that others may still use."""
-    first: list[_Owned] = [(file, removal.owner) for file in removal.files]
-    rest: list[_Owned] = []
-    shared: dict[str, _Owned] = {}
-    for index, session in enumerate(removal.sessions):
-        files = session.files
-        if removal.related:
-            related = removal.related[index]
-            files = (*related.files, *files)
-            shared |= {
-                file.path: (file, session.id)
-                for file in files
-                if len(related.shared_with.get(file.path, ())) > 1
-            }
-        owned = [(file, session.id) for file in files if file.path not in shared]
-        cut = len(owned)
-        while cut and owned[cut - 1][0].kind not in PRIMARY_KINDS:
-            cut -= 1
-        if not cut and session.row_bytes is None:
-            cut = len(owned)
-        first += owned[:cut]
-        rest += owned[cut:]
-    return first, rest, list(shared.values())
 
 
 class _Sweep:
@@ -137,7 +87,7 @@ class _Sweep:
         if self.run.stopped():
             job.why = NOT_REACHED
             return
-        first, rest, shared = _in_order(job.removal)
+        first, rest, shared = files_in_order(job.removal)
         files = [file for file, _ in (*first, *rest)]
         # A lone file is checked as it goes; anything more is checked up front as well.
         checked = (*job.removal.relies_on, *(() if len(first) == len(files) == 1 else files))
@@ -254,34 +204,11 @@ class _Sweep:
             outcome.written_blocks += sum(file.allocated for file in copy.new_files)
             outcome.done.append(Done(job.removal, job.removed, copy.path, written, job.left))
 
-    def _unsaved(self, removal: Removal, error: BaseException) -> None:
-        from sessionctl.engine.saving import StoppedError
-        from sessionctl.vault.writing import ChangedError
-
-        if isinstance(error, StoppedError | ChangedError):
-            why = NOT_REACHED if isinstance(error, StoppedError) else CHANGED
-        elif isinstance(error, OSError | SessionctlError | MemoryError):
-            files = [file for s in removal.sessions[:1] for file in s.files] or removal.files
-            path = files[-1].path if files else self.plan.home
-            self.outcome.failed.append(Problem(path, explain(error)))
-            why = _NOT_SAVED
-        else:
-            raise error
-        self.outcome.kept += [Kept(session, why) for session in removal.sessions]
-
     def saved(self, saver: "Saver") -> Iterator[deque[_Job]]:
-        from sessionctl.engine.saving import in_groups
+        from sessionctl.engine import saving  # loads zstandard and tarfile
 
-        for group in in_groups(self.plan.removals, saver, self.run.stopped, self.run.progress):
-            jobs = deque(_Job(removal, copy) for removal, copy in group if isinstance(copy, Copy))
-            failures = [(removal, copy) for removal, copy in group if not isinstance(copy, Copy)]
-            try:
-                saver.commit([job.copy for job in jobs if job.copy])
-            except OSError as error:
-                failures += [(jobs.popleft().removal, error) for _ in range(len(jobs))]
-            for failure in failures:
-                self._unsaved(*failure)
-            yield jobs
+        for group in saving.committed(self.plan, saver, self.run, self.outcome):
+            yield deque(_Job(removal, copy) for removal, copy in group)
 
 
 def carry_out(

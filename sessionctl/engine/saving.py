@@ -9,8 +9,22 @@ from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Protocol
 
-from sessionctl.model import ByteCount, Copy, Progress, Removal
+from sessionctl.engine.run import NOT_REACHED, Run
+from sessionctl.engine.unlink import CHANGED
+from sessionctl.model import (
+    ByteCount,
+    Copy,
+    Kept,
+    Outcome,
+    Plan,
+    Problem,
+    Progress,
+    Reason,
+    Removal,
+)
+from sessionctl.model.errors import SessionctlError, explain
 from sessionctl.system.files import volume_of
+from sessionctl.vault.writing import ChangedError
 
 # More threads than cores: those that wait for the disk share one commit of its journal.
 _WAITING_THREADS = 6
@@ -19,9 +33,10 @@ _AHEAD, _GROUP = 256, 64
 _LARGE, _LARGE_AT_ONCE = 8 << 20, 3
 _CORES = os.cpu_count() or 1
 _any_work, _large_work = threading.Semaphore(_CORES), threading.Semaphore(_LARGE_AT_ONCE)
+_NOT_SAVED = Reason("failed", "no copy of it could be made")
 
 
-class StoppedError(Exception):
+class _StoppedError(Exception):
     """The run was asked to stop."""
 
 
@@ -49,7 +64,7 @@ def computing(size: int) -> Iterator[None]:
         yield
 
 
-def in_groups(
+def _in_groups(
     removals: Sequence[Removal], saver: Saver, stopped: Callable[[], bool], progress: Progress
 ) -> Iterator[list[tuple[Removal, Copy | BaseException]]]:
     """In order. No more is written ahead than the disk has room for, but always one."""
@@ -59,7 +74,7 @@ def in_groups(
         nonlocal passed
         passed += size
         if stopped():
-            raise StoppedError
+            raise _StoppedError
 
     def write(removal: Removal) -> Copy:
         tick(0)
@@ -80,3 +95,31 @@ def in_groups(
                 group.append((removal, future.exception() or future.result()))
             if group:
                 yield group
+
+
+def _account_for(error: BaseException, removal: Removal, home: str, outcome: Outcome) -> None:
+    if isinstance(error, _StoppedError | ChangedError):
+        why = NOT_REACHED if isinstance(error, _StoppedError) else CHANGED
+    elif isinstance(error, OSError | SessionctlError | MemoryError):
+        files = removal.sessions[0].files if removal.sessions else removal.files
+        outcome.failed.append(Problem(files[-1].path if files else home, explain(error)))
+        why = _NOT_SAVED
+    else:
+        raise error
+    outcome.kept += [Kept(session, why) for session in removal.sessions]
+
+
+def committed(
+    plan: Plan, saver: Saver, run: Run, outcome: Outcome
+) -> Iterator[list[tuple[Removal, Copy]]]:
+    """Groups of copies that are verified and on disk. The others are entered in `outcome`."""
+    for group in _in_groups(plan.removals, saver, run.stopped, run.progress):
+        made = [(removal, copy) for removal, copy in group if isinstance(copy, Copy)]
+        failures = [(removal, error) for removal, error in group if not isinstance(error, Copy)]
+        try:
+            saver.commit([copy for _, copy in made])
+        except OSError as error:
+            made, failures = [], [*failures, *((removal, error) for removal, _ in made)]
+        for removal, failure in failures:
+            _account_for(failure, removal, plan.home, outcome)
+        yield made

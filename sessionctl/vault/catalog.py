@@ -75,7 +75,9 @@ def _read_manifest(path: str) -> tuple[str, Manifest]:
         with open(path, "rb") as file:
             target, _, text = file.read(manifests.MAX_BYTES).partition(b"\n")
         try:
-            return os.fspath(json.loads(target)), manifests.decode(text)
+            if not os.fspath(archive := json.loads(target)).endswith(SUFFIX):
+                raise ValueError(f"it names {archive!r}")
+            return archive, manifests.decode(text)
         except (ValueError, TypeError, RecursionError) as error:
             raise DamagedError(f"not a pointer to an archive ({error})") from None
     from sessionctl.vault import container  # loads zstandard and tarfile
@@ -168,7 +170,8 @@ class Vault:
                 for listing in walk(top, problems)
                 for name, status in listing.files
                 # macOS leaves a "._" twin beside each file on a foreign volume.
-                if name.endswith((SUFFIX, POINTER)) and not name.startswith("._")
+                if name.endswith(SUFFIX if self.source else (SUFFIX, POINTER))
+                and not name.startswith("._")
             ]
             read = FactCache(name).read("archives", files, _summarise, _Summary)
             problems += [each for each in read if isinstance(each, Problem)]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sessionctl.actions.report import Confirm, alone, skipped, unasked
 from sessionctl.actions.restore.choosing import choose
 from sessionctl.actions.restore.returning import Options, Restored, Returning, parse_move
-from sessionctl.engine.remove import running
+from sessionctl.engine.run import running
 from sessionctl.engine.select import Selection
 from sessionctl.engine.workspace import Workspace
 from sessionctl.model import Problem, Progress, no_progress

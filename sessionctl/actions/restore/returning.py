@@ -16,7 +16,8 @@ from sessionctl.engine.compress import SUFFIX as COMPRESSED
 from sessionctl.engine.compress import Decompressor
 from sessionctl.engine.pack import Repacker
 from sessionctl.engine.put_back import Restorer
-from sessionctl.engine.remove import Run, carry_out
+from sessionctl.engine.remove import carry_out
+from sessionctl.engine.run import Run
 from sessionctl.engine.workspace import Scanned, Workspace, is_home_of
 from sessionctl.model import (
     PRIMARY_KINDS,
