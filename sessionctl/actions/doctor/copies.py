@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from sessionctl.actions.tidy import is_at_risk
+from sessionctl.actions.tidy.planning import is_at_risk
 from sessionctl.engine import order, plans
 from sessionctl.engine.workspace import Scanned
 from sessionctl.model import DAY, Finding, Policy, Problem, Progress, Session

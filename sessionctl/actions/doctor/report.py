@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from sessionctl.actions import gc, tidy
+from sessionctl.actions import gc
 from sessionctl.actions.doctor import checks, copies, usage
+from sessionctl.actions.tidy import planning as tidy
 from sessionctl.engine import plans
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import Finding, Plan, Policy, Progress, Survey, no_progress

@@ -1,36 +1,25 @@
-"""tidy: collect, archive, compress, back up and expire, on every store, from one plan."""
+"""tidy's plan, and what each of its steps is expected to free."""
 
-import os
-import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sessionctl.actions import gc
-from sessionctl.actions.archive import pack
-from sessionctl.actions.compress import idle, shrink
-from sessionctl.actions.report import alone, failing_alone, in_home, unasked
-from sessionctl.actions.search import index
+from sessionctl.actions.compress import idle
+from sessionctl.actions.report import in_home
 from sessionctl.engine import collect, order, plans
-from sessionctl.engine.remove import carry_out
-from sessionctl.engine.run import Run, running
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import (
-    Hold,
     Item,
     Kept,
-    Outcome,
     Plan,
     Policy,
     Progress,
     Removal,
     Session,
-    no_progress,
 )
-from sessionctl.state import cache, paths
 from sessionctl.state.settings import TidyRules
 from sessionctl.stores.optional import CompressingSnapshot
 
@@ -52,19 +41,6 @@ class Step(Struct, frozen=True):
     plan: Plan
 
 
-class TidyReport(Struct, frozen=True):
-    expected: Sequence[Change]  # estimates
-    changes: Sequence[Change]  # of a dry run, none
-    outcome: Outcome
-    holds: Sequence[Hold]
-    notes: Sequence[str]
-    warning: str | None = None
-
-    @property
-    def reclaimable(self) -> int:
-        return total(self.expected)
-
-
 def total(changes: Sequence[Change]) -> int:
     return max(sum(change.bytes for change in changes), 0)
 
@@ -79,7 +55,7 @@ def is_at_risk(scanned: Scanned, session: Session, policy: Policy) -> bool:
     return has_transcript and bool(scanned.store.retention(session, "transcript", policy))
 
 
-class _Planner:
+class Planner:
     """For one home. Each step plans on what those before it leave."""
 
     def __init__(
@@ -185,7 +161,7 @@ def plan(
     steps = [
         step
         for home in scanned
-        for step in _Planner(
+        for step in Planner(
             workspace, home, workspace.tidy_rules(home.store, flags), policy, progress
         ).steps()
     ]
@@ -199,7 +175,7 @@ def plan(
     return sorted(steps, key=turn)
 
 
-def _by_owner(step: Step, items: Sequence[Item]) -> list[Change]:
+def by_owner(step: Step, items: Sequence[Item]) -> list[Change]:
     freed = Counter[str | None]()
     for item in items:
         freed[item.session] += item.bytes
@@ -208,106 +184,8 @@ def _by_owner(step: Step, items: Sequence[Item]) -> list[Change]:
 
 def expected(step: Step) -> list[Change]:
     if step.action in ("collect", "expire") or not step.plan.removals:
-        return _by_owner(step, list(collect.items(step.plan)))
+        return by_owner(step, list(collect.items(step.plan)))
     from sessionctl.engine.estimate import gains  # loads zstandard
 
     pairs = zip(step.plan.removals, gains(step.plan, step.scanned, step.action), strict=True)
     return [Change(step.plan.store, r.sessions[0].id, step.action, size) for r, size in pairs]
-
-
-def _changes(step: Step, outcome: Outcome) -> list[Change]:
-    if step.action in ("collect", "expire"):
-        return _by_owner(step, outcome.items)
-    changes = [
-        Change(
-            step.plan.store, done.removal.sessions[0].id, step.action, done.removed - done.written
-        )
-        for done in outcome.done
-        if done.written or step.action != "backup"
-    ]
-    return changes + _by_owner(step, [item for item in outcome.items if item.kind == "database"])
-
-
-class _Tidier:
-    def __init__(
-        self, workspace: Workspace, policy: Policy, flags: Mapping[str, str | None], run: Run
-    ) -> None:
-        self._workspace, self._policy, self._flags, self._run = workspace, policy, flags, run
-        self._compressed: set[str] = set()  # homes
-
-    def _after_compressing(self, step: Step) -> Step:
-        """The files that were to be backed up have other names now."""
-        workspace, store, progress = self._workspace, step.scanned.store, self._run.progress
-        workspace.vault.reread()
-        fresh = Scanned(workspace, store, store.scan(self._policy, progress))
-        planner = _Planner(
-            workspace, fresh, workspace.tidy_rules(store, self._flags), self._policy, progress
-        )
-        return Step(step.action, fresh, planner.backup(set(), None))
-
-    def carry_out(self, step: Step) -> Outcome:
-        run, home = self._run, step.scanned.store.home
-        if step.action == "collect":
-            outcome = gc.sweep(step.scanned, step.plan, run)
-            doubts = {hold.code for hold in step.plan.holds}
-            outcome.kept = [kept for kept in outcome.kept if kept.why.code in doubts]
-            return outcome
-        if step.action == "expire":
-            return carry_out(step.plan, run)
-        if step.action == "compress":
-            self._compressed |= {home} if step.plan.removals else set()
-            return shrink(step.scanned, step.plan, run)
-        backs_up_all = self._workspace.tidy_rules(step.scanned.store, self._flags).backup == "all"
-        if step.action == "backup" and backs_up_all and home in self._compressed:
-            step = self._after_compressing(step)
-        destination = self._workspace.destination() if step.plan.removals else ""
-        return pack(
-            step.scanned,
-            step.plan,
-            run,
-            destination,
-            "backup" if step.action == "backup" else "archive",
-        )
-
-
-def tidy(
-    workspace: Workspace,
-    flags: Mapping[str, str | None] = {},
-    *,
-    dry_run: bool = False,
-    confirm: Callable[[TidyReport], None] = unasked,
-    progress: Progress = no_progress,
-) -> TidyReport:
-    """`flags` override `[tidy]` in config.toml, by its keys."""
-    policy = policy_of(workspace.policy())
-    workspace.settings.tidy("", TidyRules(), flags)
-    with alone(dry_run):
-        scanned = workspace.scan(policy, progress)
-        steps = plan(workspace, scanned, policy, flags, progress)
-        collecting = [step.plan for step in steps if step.action == "collect"]
-        kept = [kept for step in steps if step.action != "collect" for kept in step.plan.kept]
-        report = TidyReport(
-            [change for step in steps for change in expected(step)],
-            [],
-            Outcome(kept=kept, failed=list(workspace.failed)),
-            gc.holds_of(scanned, collecting),
-            gc.notes_on(collecting),
-        )
-        if dry_run:
-            return report
-        if report.expected:
-            confirm(report)
-        outcome, changes = Outcome(failed=list(workspace.failed)), []
-        if report.expected and os.path.isdir(paths.cache_dir()) and not cache.has_room(0):
-            shutil.rmtree(paths.cache_dir(), ignore_errors=True)
-        going = [session for plan in collecting for session in plan.sessions]
-        index.warm(scanned, going, progress, packing=bool(report.expected))
-        with running(progress) as run:
-            tidier = _Tidier(workspace, policy, flags, run)
-            for step in (step for step in steps if not run.stopped()):
-                with failing_alone(outcome, step.scanned.store.home):
-                    outcome.add(done := tidier.carry_out(step))
-                    changes += _changes(step, done)
-            outcome.interrupted = run.stopped()
-            gc.record_run(outcome, report.holds, run)
-    return replace(report, changes=changes, outcome=outcome, warning=gc.unlogged(run))
