@@ -9,10 +9,11 @@ from itertools import chain, islice
 from sessionctl.actions.opening import opened
 from sessionctl.engine.sessions import Listed, needed_by, resolve
 from sessionctl.engine.workspace import Workspace
-from sessionctl.model import Entry, Progress, Session, no_progress
+from sessionctl.model import Entry, Problem, Progress, Session, no_progress
 from sessionctl.model.errors import SettingsError
 from sessionctl.state import paths
 from sessionctl.stores.optional import RefStore
+from sessionctl.stores.transcripts.content import GAP
 from sessionctl.system import native
 from sessionctl.system.files import is_within
 
@@ -21,11 +22,26 @@ def _listed(workspace: Workspace, progress: Progress) -> list[Listed]:
     return workspace.listed(workspace.scan(None, progress), removed=None)
 
 
+class Conversation:
+    def __init__(self, session: Session, entries: Iterator[Entry]) -> None:
+        self.session = session
+        #: What is missing from the entries that have been read so far.
+        self.gaps: list[Problem] = []
+        # A session that cannot be read fails here, before anything is written.
+        self._entries = chain(list(islice(entries, 1)), entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        for entry in self._entries:
+            if entry.role == "note" and entry.topic == GAP:
+                self.gaps.append(Problem(self.session.id, entry.text, "not-whole"))
+            yield entry
+
+
 @contextmanager
 def conversation(
     workspace: Workspace, name: str, *, subagents: bool = False, progress: Progress = no_progress
-) -> Iterator[tuple[Session, Iterator[Entry]]]:
-    """The session, and its entries for as long as the block lasts."""
+) -> Iterator[Conversation]:
+    """It can be read once, within the block."""
     listed = _listed(workspace, progress)
     chosen = resolve(name, listed)
     with ExitStack() as stack:
@@ -38,8 +54,7 @@ def conversation(
             return [readable(each) for each in needed_by(chosen, listed)]
 
         entries = chosen.store.conversation(readable(chosen), needed, subagents=subagents)
-        # A session that cannot be read fails here, before anything is written.
-        yield chosen.session, chain(list(islice(entries, 1)), entries)
+        yield Conversation(chosen.session, entries)
 
 
 @contextmanager

@@ -1,10 +1,13 @@
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Annotated, Literal
 
 import typer
 
 from sessionctl import stores
-from sessionctl.cli import options, output, terminal
+from sessionctl.actions import export as action
+from sessionctl.cli import changes, options, output, terminal
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model.errors import SettingsError
 
 
@@ -40,30 +43,39 @@ def export(
     if ref is not None and (form or subagents):
         flag = "--format" if form else "--subagents"
         raise SettingsError(f"{flag} is for a whole conversation; a REF is exported as it is")
-    from sessionctl.actions import export as action
-    from sessionctl.engine.workspace import Workspace
+    if ref is None:
+        _conversation(Workspace(store, source=source), session, form, subagents, target or "-")
+    else:
+        _stored_text(Workspace(store, stores.DEFAULT, source), session, ref, target)
 
-    workspace = Workspace(store, stores.EVERY if ref is None else stores.DEFAULT, source)
-    with ExitStack() as stack:
-        if ref is None:
-            from sessionctl.actions.export_formats import json_lines, markdown
 
-            with terminal.progress() as progress:
-                reading = action.conversation(
-                    workspace, session, subagents=subagents, progress=progress
-                )
-                chosen, entries = stack.enter_context(reading)
-            render = json_lines if form == "jsonl" else markdown
-            output.write(target or "-", render(chosen, entries), action.protected())
-        else:
-            with terminal.progress() as progress:
-                refs, chosen = stack.enter_context(action.with_refs(workspace, session, progress))
-            text = refs.text(chosen, ref)
-            if text.note:
-                terminal.note(terminal.printable(text.note))
-            if target:
-                output.write(target, [text.data], action.protected())
-            else:
-                output.print_path(refs.export(chosen, ref, text.data))
-    if target and target != "-":
+def _write(target: str, chunks: Iterable[bytes]) -> None:
+    output.write(target, chunks, action.protected())
+    if target != "-":
         output.print_path(target)
+
+
+def _conversation(
+    workspace: Workspace, name: str, form: str | None, subagents: bool, target: str
+) -> None:
+    from sessionctl.actions.export_formats import json_lines, markdown
+
+    with ExitStack() as stack:
+        with terminal.progress() as progress:
+            reading = action.conversation(workspace, name, subagents=subagents, progress=progress)
+            entries = stack.enter_context(reading)
+        _write(target, (json_lines if form == "jsonl" else markdown)(entries.session, entries))
+    changes.exit_with(list(dict.fromkeys(entries.gaps)), False)
+
+
+def _stored_text(workspace: Workspace, name: str, ref: str, target: str | None) -> None:
+    with ExitStack() as stack:
+        with terminal.progress() as progress:
+            refs, session = stack.enter_context(action.with_refs(workspace, name, progress))
+        text = refs.text(session, ref)
+        if text.note:
+            terminal.note(terminal.printable(text.note))
+        if target:
+            _write(target, [text.data])
+        else:
+            output.print_path(refs.export(session, ref, text.data))

@@ -200,3 +200,10 @@ def test_sub_agents_and_spills_come_from_an_archive_too(agents, ctl):
     assert "the whole output" in ctl("export", uid(1)).out
     assert "the brief" not in ctl("export", uid(1)).out
     assert "## parent: sub-agent a1\n\nthe brief" in ctl("export", uid(1), "--subagents").out
+
+
+def test_a_fork_without_its_ancestor_is_exported_but_not_called_whole(agents, ctl):
+    agents.codex(uid(2), first=7, history_base={"thread_id": uid(1)})
+    done = ctl("export", uid(2), status=1)
+    assert "Run it" in done.out
+    assert f"session {uid(1)}, is gone" in done.err

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sessionctl.model import Entry, Session
 from sessionctl.stores.searchable import Remnant
-from sessionctl.stores.transcripts import codex_records, jsonl, remnants
+from sessionctl.stores.transcripts import codex_records, content, jsonl, remnants
 from sessionctl.stores.transcripts.codex_records import ROLLBACK
 from sessionctl.stores.transcripts.reader import (
     UUID,
@@ -37,7 +37,7 @@ class _Span(Struct, frozen=True):
     end_offset: float = inf
 
     def records(self) -> Iterator[jsonl.Record]:
-        seen: set[int] = set()
+        highest, latest = -inf, ""
         for offset, record in jsonl.records(self.path, jsonl.OBJECT):
             ordinal = number_or_none(record.get("ordinal"))
             if ordinal is not None and self.end_ordinal < inf:
@@ -45,11 +45,11 @@ class _Span(Struct, frozen=True):
                     return
             elif offset >= self.end_offset:
                 return
-            if ordinal is not None:  # a record that was appended twice has the same
-                key = hash((ordinal, str(record.get("timestamp")), str(record.get("type"))))
-                if key in seen:
-                    continue
-                seen.add(key)
+            if ordinal is not None:
+                time = str(record.get("timestamp"))
+                if ordinal <= highest and time <= latest:
+                    continue  # it was appended twice
+                highest, latest = ordinal, max(time, latest)
             yield record
 
 
@@ -121,7 +121,7 @@ class CodexReader(Reader):
     def history(self, session: Session, needed: Needed) -> Iterator[Entry]:
         spans, missing = _chain(transcripts(session), needed)
         if missing:
-            yield Entry("note", "text", f"The history before this, in session {missing}, is gone.")
+            yield content.gap(f"The history before this, in session {missing}, is gone.")
         yield from _without_undone(spans)
 
     def subagents(self, session: Session, needed: Needed) -> Iterator[Entry]:

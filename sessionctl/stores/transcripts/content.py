@@ -9,6 +9,7 @@ import msgspec
 from sessionctl.model import Entry
 from sessionctl.system.jsontext import dig, text_or_none
 
+GAP = "incomplete"
 #: Tells what was typed in a text from what its agent put there.
 Sifter = Callable[[str, Any], Iterator[Entry]]
 
@@ -37,6 +38,11 @@ def typed(text: Any, time: Any) -> Iterator[Entry]:
 
 def summary(text: Any, time: Any) -> Iterator[Entry]:
     return said("summary", text, time, "summary")
+
+
+def gap(text: str) -> Entry:
+    """Says that a part of the conversation is missing."""
+    return Entry("note", "text", text, topic=GAP)
 
 
 def called(name: Any, arguments: Any, time: Any) -> Entry:

@@ -17,6 +17,8 @@ from sessionctl.stores.transcripts.store import Facts
 from sessionctl.system.jsontext import headline
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+#: A transcript can have millions of records. A repeat is looked for among at least this many.
+_REMEMBERED = 300_000
 Needed = Callable[[], Sequence[Session]]
 
 
@@ -42,13 +44,15 @@ def is_empty(prompt: str | None, path: str) -> bool:
 
 def once(records: Iterable[tuple[object, Iterable[Entry]]]) -> Iterator[Entry]:
     """The entries of each (id, entries), less those of a record that was appended before."""
-    seen: set[int] = set()  # hashes, since a transcript can have millions of records
+    seen, earlier = set[int](), set[int]()
     for name, lazy in records:
         entries = list(lazy)
         if entries and name is not None:
             key = hash((str(name), *[entry.text[:1000] for entry in entries]))
-            if key in seen:
+            if key in seen or key in earlier:
                 continue
+            if len(seen) == _REMEMBERED:
+                seen, earlier = set(), seen
             seen.add(key)
         yield from entries
 
