@@ -107,22 +107,23 @@ class CodexStore(RowsStore):
         rollouts = [each for name in names for each in re.findall(rf"_({UUID})", name)]
         return [*dict.fromkeys([session.id, *rollouts])]
 
-    def rewrites(self, session: Session) -> "Rewrites":
+    def rewrites(self, session: Session, packed_in: str | None) -> "Rewrites":
         def moved(cwd: Any) -> Any:
             return cwd if session.project in (None, plain_path(cwd)) else session.project
 
+        same_home = packed_in in (None, self.home)
         return {
-            "threads.rollout_path": self._in_this_home,
+            **({} if same_home else {"threads.rollout_path": self._in_this_home}),
             "threads.cwd": moved,
             "threads.thread_section_id": self._if_listed_in("thread_sections"),
             "threads.project_id": self._if_listed_in("projects"),
         }
 
     def _in_this_home(self, rollout: Any) -> Any:
-        parts = re.fullmatch(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", plain_path(rollout) or "")
-        if not parts or os.path.realpath(parts[1]) == os.path.realpath(self.home):
+        parts = re.fullmatch(r".*[/\\]((?:archived_)?sessions[/\\].*)", str(rollout))
+        if not parts:
             return rollout
-        return os.path.join(self.home, *re.split(r"[/\\]", parts[2]))
+        return os.path.join(self.home, *re.split(r"[/\\]", parts[1]))
 
     def _if_listed_in(self, table: str) -> Callable[[Any], Any]:
         """Codex blanks a thread's section or project when that is deleted, and so do we."""

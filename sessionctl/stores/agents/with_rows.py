@@ -45,7 +45,7 @@ class RowsStore(AgentStore):
     def row_ids(self, session: Session) -> list[str]:
         return [session.id]
 
-    def rewrites(self, session: Session) -> "Rewrites":
+    def rewrites(self, session: Session, packed_in: str | None) -> "Rewrites":
         """What has to change in its packed rows, where the home or the project has moved."""
         return {}
 
@@ -65,7 +65,9 @@ class RowsStore(AgentStore):
         """Where packed rows of this name go. None if the session resumes without them."""
         return next((each for each in self.databases() if each.name == name), None)
 
-    def restore_rows(self, session: Session, *, dry_run: bool) -> Sequence[str]:
+    def restore_rows(
+        self, session: Session, *, dry_run: bool, packed_in: str | None = None
+    ) -> Sequence[str]:
         from sessionctl.stores.rows.restoring import copies_in, restore_rows
         from sessionctl.stores.rows.upkeep import too_slow_to_move
 
@@ -78,7 +80,7 @@ class RowsStore(AgentStore):
             else:
                 copies.append((into, copy))
         if copies:
-            ids, rewrites = self.row_ids(session), self.rewrites(session)
+            ids, rewrites = self.row_ids(session), self.rewrites(session, packed_in)
             restore_rows(copies, ids, dry_run=dry_run, rewrites=rewrites)
         note = f"it resumes, but without its rows: {self.title} has made no {{}} here yet"
         return [note.format(", ".join(left_out))] if left_out else []

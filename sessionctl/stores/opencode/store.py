@@ -115,7 +115,7 @@ class OpenCodeStore(RowsStore):
                 whole = SPILLS.inlined(self.dialogue(helper), helper, [self.home])
                 yield from of_subagent(helper.id, whole)
 
-    def rewrites(self, session: Session) -> "Rewrites":
+    def rewrites(self, session: Session, packed_in: str | None) -> "Rewrites":
         from sessionctl.stores.rows.restoring import copies_in
         from sessionctl.system.database import reading, select
 

@@ -68,11 +68,20 @@ def test_rows_are_fitted_to_another_home_and_project(agents, codex, home):
     (note,) = store.restore_rows(moved, dry_run=False)
     assert "state_5.sqlite" in note
     state = codex_databases(home / "work")[0]
-    store.restore_rows(moved, dry_run=False)
+    store.restore_rows(moved, dry_run=False, packed_in=str(codex))
     assert sql(state, "SELECT rollout_path, cwd, thread_section_id FROM threads") == [
         (str(home / "work" / rollout.relative_to(codex)), "/srv/app", None)
     ]
     assert store.resume_command(moved).arguments == ["codex", "resume", A, "-C", "/srv/app"]
+
+
+def test_a_stale_path_comes_back_to_the_same_home_as_it_was(agents, codex, home):
+    codex_rows(codex, A, home / "former" / agents.codex(A).relative_to(codex))
+    before, snapshot, session = rows(*codex_databases(codex)), scan("codex"), sessions("codex")[A]
+    packed, _ = unpacked(snapshot, session, home / "copy")
+    drop(snapshot, session)
+    open_store("codex").restore_rows(packed, dry_run=False, packed_in=str(codex))
+    assert rows(*codex_databases(codex)) == before
 
 
 def test_a_pin_set_after_the_scan_keeps_the_thread(agents, codex):
