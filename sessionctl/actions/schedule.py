@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from importlib import import_module
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from sessionctl import stores
 from sessionctl.engine.workspace import Workspace
+from sessionctl.model import Problem
 from sessionctl.model.errors import SessionctlError, SettingsError
 from sessionctl.schedule import crontab, launchd, systemd, task_scheduler
 from sessionctl.schedule.job import Job, carried, daily
@@ -47,7 +47,7 @@ class TidyOptions(Struct, frozen=True):
 
 class Planned(Struct, frozen=True):
     job: Job
-    warnings: Sequence[str]  # stores that it will fail on until they are repaired
+    broken: Sequence[Problem]  # stores that it will pass over until they are repaired
 
 
 class Installation(Struct, frozen=True):
@@ -75,43 +75,20 @@ def _clock(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _check(options: GcOptions | TidyOptions) -> None:
-    workspace = Workspace(["all"])
-    if isinstance(options, GcOptions):
-        workspace.policy(**asdict(options))
-    else:
-        workspace.settings.tidy("", settings.TidyRules(), asdict(options))
-
-
-def _broken(names: Sequence[str]) -> list[str]:
-    found = []
-    for name in names:
-        try:
-            stores.open_store(name)
-        except SettingsError as error:
-            if len(names) == 1:
-                raise
-            found.append(f"The job will pass over {name} until this is put right: {error}")
-    return found
-
-
-def _variables(name: str) -> Sequence[str]:
-    module, _, factory = stores.REGISTRY[name].partition(":")
-    found: Sequence[str] = getattr(import_module(f"sessionctl.stores.{module}"), factory).variables
-    return found
-
-
 def plan(options: GcOptions | TidyOptions, asked: Sequence[str] = (), at: str = "03:17") -> Planned:
     """A job that could only fail is refused now, instead of every night."""
-    _check(options)
     if isinstance(options, TidyOptions):
-        verb, names = ["tidy", "--yes"], stores.select(asked)
+        verb, workspace = ["tidy", "--yes"], Workspace(asked)
+        workspace.policy()
+        for name in workspace.names:
+            workspace.settings.tidy(name, settings.TidyRules(), asdict(options))
     else:
-        verb, names = ["gc"], stores.select(asked, stores.DEFAULT)
+        verb, workspace = ["gc"], Workspace(asked, stores.DEFAULT)
+        workspace.policy(**asdict(options))
     arguments = [*verb, "--quiet", *flags(options), *(f"--store={name}" for name in asked)]
-    theirs = [variable for name in names for variable in _variables(name)]
+    theirs = [variable for name in workspace.names for variable in stores.variables(name)]
     job = daily(arguments, (*_OWN_VARIABLES, *theirs, *_POLICY_VARIABLES), *_clock(at))
-    return Planned(job, _broken(names))
+    return Planned(job, workspace.failed)
 
 
 def _carrier(name: str, job: Job) -> Scheduler:

@@ -75,8 +75,8 @@ def schedule(
         raise SettingsError(f"{stray[0].partition('=')[0]} {rule}")
     if printing or action == "install":
         planned = scheduling.plan(for_tidy if tidy else for_gc, store or (), at)
-        for warning in planned.warnings:
-            terminal.note(warning)
+        for broken in planned.broken:
+            terminal.note(f"For now the job will pass over {broken.path}: {broken.error}")
         if printing:
             terminal.say(terminal.printable_lines(scheduling.render(planned.job, form)))
             return

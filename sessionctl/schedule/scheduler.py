@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryFile
 from typing import Protocol
 
 from msgspec import Struct
@@ -49,19 +50,24 @@ def run(
     name: str, *arguments: str, text: bytes = b"", check: bool = False
 ) -> "subprocess.CompletedProcess[bytes]":
     """A program that is missing fails with 127, as in a shell."""
-    program, english = native.find_program(name), os.environ | {"LC_ALL": "C"}
     done = subprocess.CompletedProcess([name], 127, b"", b"there is no such program")
-    if program:
-        try:
-            done = subprocess.run(
-                [program, *arguments],
-                input=text,
-                capture_output=True,
-                env=english,
-                timeout=_PATIENCE,
-            )
-        except subprocess.TimeoutExpired:
-            raise SessionctlError(f"{name} did not answer in {_PATIENCE} s") from None
+    if program := native.find_program(name):
+        # Not pipes: a service that the program starts may inherit them, and never close them.
+        with TemporaryFile() as out, TemporaryFile() as err:
+            try:
+                done.returncode = subprocess.run(
+                    [program, *arguments],
+                    input=text,
+                    stdout=out,
+                    stderr=err,
+                    env=os.environ | {"LC_ALL": "C"},
+                    timeout=_PATIENCE,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                raise SessionctlError(f"{name} did not answer in {_PATIENCE} s") from None
+            out.seek(0)
+            err.seek(0)
+            done.stdout, done.stderr = out.read(), err.read()
     if check and done.returncode:
         raise failure(name, done)
     return done

@@ -143,6 +143,13 @@ def test_one_broken_config_stops_only_a_job_for_that_store_alone(ctl, home, mach
     assert "BILI_SESSIONS_DIR" in done.out
 
 
+def test_a_bad_gc_setting_of_the_proxy_is_refused(ctl, home):
+    config = b'{"sessions": {"gc": {"maxAgeDays": 0.5}}}'
+    write(home / ".config/billion-context/billion-context.json", config, 0)
+    assert "maxAgeDays" in ctl("schedule", "--print", status=2).err
+    ctl("schedule", "--print", "--store", "claude")
+
+
 @pytest.mark.parametrize(
     "bad",
     [
