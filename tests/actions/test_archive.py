@@ -12,9 +12,12 @@ import pytest
 import zstandard
 
 from sessionctl.demo.builder import write
-from sessionctl.vault import container, pack
+from sessionctl.state import paths
+from sessionctl.vault import container
 from tests.support.agents import NAMES, QWEN_TMP, uid
+from tests.support.archives import after_packing, archives
 from tests.support.frames import KEY, encrypted, rewrite
+from tests.support.marks import WINDOWS, posix_only
 from tests.support.running import (
     dead_pid,
     holding_open,
@@ -48,50 +51,54 @@ COMPANIONS = {
 }
 
 
-def archives(home):
-    return sorted(home.rglob("*.tar.zst"))
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_a_round_trip(agents, ctl, home, name):
     own = [getattr(agents, name)(A, result="x" * 9000), *map(agents.file, COMPANIONS[name])]
     own[0].chmod(0o640)
-    getattr(agents, name)(B), agents.file(f".{name}/settings.json", {})
+    getattr(agents, name)(B)
+    agents.file(f".{name}/settings.json", {})
     before, talk = tree(home), ctl("export", A).out
     assert ctl.json("archive", A, "--dry-run")["bytesFreed"] == 0
-    assert (tree(home), archives(home)) == (before, [])
+    assert tree(home) == before
+    assert archives(home) == []
     done = ctl.json("archive", A)
     (archive,) = archives(home)
     gone = before.keys() - tree(home).keys()
     assert {home / path for path in gone} == set(own)
     assert done["bytesFreed"] == sum(before[path][1] for path in gone) - archive.stat().st_size
-    assert archive.stat().st_mode & 0o777 == 0o600
+    assert WINDOWS or archive.stat().st_mode & 0o777 == 0o600
     assert {s["id"]: s["archived"] for s in ctl.json("list")["sessions"]} == {A: True, B: False}
-    assert (ctl("export", A).out, ctl.json("show", A)["archives"]) == (talk, [str(archive)])
+    assert ctl("export", A).out == talk
+    assert ctl.json("show", A)["archives"] == [str(archive)]
     assert "already archived" in ctl("archive", A, status=1).err
     ctl("restore", A)
     assert tree(home) == before
 
 
 def test_a_proxy_session_with_its_twins_exports_and_spills(proxy, ctl, home):
-    proxy.session("a/b", summary="x"), proxy.companion("a/b", {"m00003": "text"})
+    proxy.session("a/b", summary="x")
+    proxy.companion("a/b", {"m00003": "text"})
     write(proxy.path("a/b", place="../sessions-cold/"), proxy.path("a/b").read_bytes(), 30)
-    proxy.export("a/b", "m00003", "text"), proxy.spill("a/b")
+    proxy.export("a/b", "m00003", "text")
+    proxy.spill("a/b")
     before = tree(home)
     assert "before you resume" in ctl("archive", "a/b", "-n").out
     ctl("archive", "a/b")
-    assert (tree(home), ctl("export", "a/b", "3", "-o", "-").out) == ({}, "text")
+    assert tree(home) == {}
+    assert ctl("export", "a/b", "3", "-o", "-").out == "text"
     assert ctl.json("show", "a/b")["storedRefs"] == ["m00003"]
     ctl("restore", "a/b")
     assert tree(home) == before
 
 
 def test_gc_keeps_the_parent_of_an_archived_session_even_while_its_volume_is_away(proxy, ctl, home):
-    proxy.session("parent"), proxy.session("child", metadata={"derivedFromSessionId": "parent"})
-    assert "child stays" in ctl("archive", "parent", status=1).err
+    proxy.session("parent")
+    proxy.session("child", metadata={"derivedFromSessionId": "parent"})
+    assert "session child needs it" in ctl("archive", "parent", status=1).err
     ctl("archive", "child", "--to", home / "volume")
     (home / "volume").rename(home / "away")
-    assert (ctl.reasons(), "archive-missing" in ctl.findings()) == ({"parent": "ancestor"}, True)
+    assert ctl.reasons() == {"parent": "ancestor"}
+    assert "archive-missing" in ctl.findings()
     (home / "away").rename(home / "volume")
     ctl("restore", "child")
     assert proxy.path("child").exists()
@@ -118,8 +125,9 @@ def test_plain_tar_opens_it(agents, ctl, home):
     )
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         manifest, transcript = (tar.extractfile(member).read() for member in tar)
-    assert (json.loads(manifest)["version"], transcript) == (1, original)
-    if shutil.which("zstd"):
+    assert json.loads(manifest)["version"] == 2
+    assert transcript == original
+    if shutil.which("zstd") and not WINDOWS:
         assert subprocess.run(
             ["tar", "-tf", archives(home)[0]], capture_output=True
         ).stdout.startswith(b"manifest.json\nhome/")
@@ -133,7 +141,9 @@ def test_a_repeated_image_is_stored_once(agents, ctl, home):
 
 
 def test_refusals(agents, ctl, home):
-    agents.pi(A, 0.02), agents.pi(B), ctl("pin", B)
+    agents.pi(A, 0.02)
+    agents.pi(B)
+    ctl("pin", B)
     before = tree(home)
     with holding_open(agents.pi(C)):
         done = ctl.json("archive", A, B, C, status=1)
@@ -142,37 +152,41 @@ def test_refusals(agents, ctl, home):
         B: "pinned",
         C: "open",
     }
-    assert (before.items() <= tree(home).items(), len(tree(home)), archives(home)) == (True, 3, [])
+    assert before.items() <= tree(home).items()
+    assert len(tree(home)) == 3
+    assert archives(home) == []
 
 
 def test_a_selection_by_rule_asks_first_and_means_the_proxy_alone(proxy, agents, ctl):
-    paths = [
+    files = [
         proxy.session("big", texts=["x" * 5000]),
         proxy.session("small"),
         proxy.session("new", 1),
         agents.pi(A),
     ]
     done = spawn("archive", "--older-than", "7d", input=b"y\n")
-    assert (done.status, "big" in done.err, "--yes" in done.err, paths[0].exists()) == (
-        2,
-        True,
-        True,
-        True,
-    )
+    assert done.status == 2
+    assert "big" in done.err
+    assert "--yes" in done.err
+    assert files[0].exists()
     ctl("archive", "--older-than", "7d", "--larger-than", "2kB", "--yes")
-    assert [path.exists() for path in paths] == [False, True, True, True]
-    ctl("archive", status=2), ctl("archive", "small", "--older-than", "1d", status=2)
+    assert [path.exists() for path in files] == [False, True, True, True]
+    ctl("archive", status=2)
+    ctl("archive", "small", "--older-than", "1d", status=2)
 
 
 def test_a_codex_parent_goes_only_with_its_forks_and_takes_its_sub_agents(agents, ctl, home):
-    agents.codex(A), agents.codex(C, parent_thread_id=A)
+    agents.codex(A)
+    agents.codex(C, parent_thread_id=A)
     agents.codex(B, first=7, history_base={"thread_id": A, "end_ordinal_exclusive": 7})
     before = tree(home)
-    assert (f"{B} stays" in ctl("archive", A, status=1).err, tree(home)) == (True, before)
+    assert f"session {B} needs it" in ctl("archive", A, status=1).err
+    assert tree(home) == before
     ctl("archive", A, B)
     assert tree(home) == {}
     ctl("restore", B)
-    assert (tree(home), archives(home)) == (before, [])
+    assert tree(home) == before
+    assert len(archives(home)) == 2
 
 
 @pytest.mark.parametrize(
@@ -189,37 +203,36 @@ def test_a_shared_spill_stays_until_its_last_user_goes(agents, ctl, home, name, 
     assert "Left in place" in ctl("archive", A).out
     assert path.exists()
     ctl("archive", B)
-    assert (path.exists(), unrelated.exists()) == (False, True)
+    assert not path.exists()
+    assert unrelated.exists()
     ctl("restore", A)
     assert path.read_bytes() == b"data"
 
 
 def test_copy_keeps_the_originals_and_never_overwrites_an_archive(agents, ctl, home):
-    agents.pi(A), ctl("pin", A)
+    agents.pi(A)
+    ctl("pin", A)
     before = tree(home, times=True)
     assert [ctl.json("archive", A, "--copy")["bytesFreed"] for _ in range(2)] == [0, 0]
     (first,) = archives(home)
     content = first.read_bytes()
     assert tree(home, times=True) == before
-    agents.pi(A, prompt="Later"), ctl("unpin", A), ctl("archive", A)
-    assert (len(archives(home)), first.read_bytes(), "Later" in ctl("export", A).out) == (
-        2,
-        content,
-        True,
-    )
+    agents.pi(A, prompt="Later")
+    ctl("unpin", A)
+    ctl("archive", A)
+    assert len(archives(home)) == 2
+    assert first.read_bytes() == content
+    assert "Later" in ctl("export", A).out
 
 
 def test_a_damaged_earlier_copy_is_not_relied_on(agents, ctl, home):
-    agents.pi(A, result=os.urandom(400_000).hex()), ctl("archive", A, "--copy")
+    agents.pi(A, result=os.urandom(400_000).hex())
+    ctl("archive", A, "--copy")
     rewrite(archives(home)[0], lambda data: data[:-99] + bytes(99))
     assert "archive-damaged" in ctl.findings("--verify", status=1)
-    ctl("archive", A), ctl("restore", A)
+    ctl("archive", A)
+    ctl("restore", A)
     assert len(tree(home)) == 1
-
-
-def after_packing(monkeypatch, action):
-    real = pack.pack
-    monkeypatch.setattr(pack, "pack", lambda *arguments: (real(*arguments), action())[0])
 
 
 @pytest.mark.parametrize("event", ["changed", "live"])
@@ -232,37 +245,34 @@ def test_a_session_that_stirs_while_it_is_packed_stays(agents, ctl, home, monkey
     }
     after_packing(monkeypatch, actions[event])
     assert ctl.json("archive", A, status=1)["kept"][0]["reason"] == event
-    assert (sidecar.exists(), transcript.exists(), archives(home)) == (True, True, [])
+    assert sidecar.exists()
+    assert transcript.exists()
+    assert archives(home) == []
 
 
-def test_an_archive_that_does_not_read_back_removes_nothing(agents, ctl, home, monkeypatch):
+def test_an_archive_that_does_not_read_back_removes_nothing(agents, ctl, monkeypatch):
     path, real = agents.pi(A), container.write
-    other = write(home / "other", path.read_bytes().replace(b"Run", b"Rot"), 0)
-    monkeypatch.setattr(
-        container, "write", lambda file, manifest, _, tick: real(file, manifest, [other], tick)
-    )
+    rotten = path.read_bytes().replace(b"Run", b"Rot")
+    monkeypatch.setattr(container, "write", lambda file, head, _: real(file, head, [[rotten]]))
     assert "does not match its hash" in ctl("archive", A, status=1).err
-    assert (path.exists(), list(home.glob(".local/share/sessionctl/archives/pi/*"))) == (True, [])
+    assert path.exists()
+    assert os.listdir(Path(paths.archives_dir(), "pi")) == []
 
 
 def test_a_parent_stays_when_its_fork_will_not_go(agents, ctl, monkeypatch):
     parent = agents.codex(A)
     refuse(monkeypatch, "unlink", agents.codex(B, first=7, history_base={"thread_id": A}))
-    assert ("Permission denied" in ctl("archive", A, B, status=1).err, parent.exists()) == (
-        True,
-        True,
-    )
+    assert "Permission denied" in ctl("archive", A, B, status=1).err
+    assert parent.exists()
 
 
 def test_a_full_disk_leaves_the_session_whole(agents, home):
     agents.pi(A, result=os.urandom(400_000).hex())
     done = on_a_small_volume(home, "1m", '"$@"; echo $?; find "$V" -type f -size +8k', "archive", A)
     *_, status, only_file = done.stdout.splitlines()
-    assert (status, only_file.endswith(".jsonl"), "No space left" in done.stderr) == (
-        "1",
-        True,
-        True,
-    )
+    assert status == "1"
+    assert only_file.endswith(".jsonl")
+    assert "No space left" in done.stderr
 
 
 def test_another_volume_rescues_a_full_disk(agents, home):
@@ -276,18 +286,18 @@ def test_another_volume_rescues_a_full_disk(agents, home):
         "--to",
         home / "out",
     )
-    assert (done.returncode, done.stdout.endswith(".pointer\n"), len(archives(home))) == (
-        0,
-        True,
-        1,
-    )
+    assert done.returncode == 0
+    assert done.stdout.endswith(".pointer\n")
+    assert len(archives(home)) == 1
 
 
 def test_a_kill_at_any_step_leaves_the_session_whole_somewhere(agents, ctl, home):
     def build():
-        for folder in (".local", ".claude"):
-            shutil.rmtree(home / folder, ignore_errors=True)
-        agents.file(transcript, content), [agents.file(path) for path in COMPANIONS["claude"]]
+        for folder in (paths.data_dir(), home / ".claude"):
+            shutil.rmtree(folder, ignore_errors=True)
+        agents.file(transcript, content)
+        for path in COMPANIONS["claude"]:
+            agents.file(path)
 
     transcript = agents.claude(A)
     content = transcript.read_bytes()
@@ -296,21 +306,25 @@ def test_a_kill_at_any_step_leaves_the_session_whole_somewhere(agents, ctl, home
     for _ in kills("archive", A, before=build):
         if transcript.exists():
             ctl("archive", A)
-        assert (tree(home), len(archives(home))) == ({}, 1)
+        assert tree(home) == {}
+        assert len(archives(home)) == 1
         ctl("restore", A)
         assert tree(home) == before
 
 
+@posix_only("names that are not Unicode")
 def test_names_that_are_long_or_not_utf8(agents, ctl, home):
     agents.claude(A, project="p" * 200)
     agents.file(Path(f".claude/file-history/{A}") / os.fsdecode(b"\xff\n name"))
     before = tree(home)
-    ctl("archive", A), ctl("restore", A)
+    ctl("archive", A)
+    ctl("restore", A)
     assert tree(home) == before
 
 
 def test_nothing_stays_unpacked_even_after_a_killed_export(agents, ctl, home):
-    agents.pi(A), ctl("archive", A)
-    write(home / f".cache/sessionctl/unpacked-{dead_pid()}-x/transcript", b"x", 0)
+    agents.pi(A)
+    ctl("archive", A)
+    write(Path(paths.cache_dir(), f"unpacked-{dead_pid()}-x", "transcript"), b"x", 0)
     ctl("export", A)
-    assert list(home.glob(".cache/sessionctl/unpacked-*")) == []
+    assert list(Path(paths.cache_dir()).glob("unpacked-*")) == []

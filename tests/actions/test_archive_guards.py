@@ -7,11 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from sessionctl.actions import archive as run
 from sessionctl.demo.builder import as_javascript, record, write
 from sessionctl.system.writing import publish
-from sessionctl.vault import pack
+from sessionctl.vault import container
 from tests.support.agents import QWEN_TMP, uid
+from tests.support.archives import after_packing, archives
+from tests.support.marks import posix_only
 from tests.support.running import holding_open, refuse, tree
 
 A, B, C = uid(1), uid(2), uid(3)
@@ -29,32 +30,34 @@ def test_a_folder_that_cannot_be_listed_may_hold_a_fork(agents, ctl, monkeypatch
 
 
 def test_a_refusal_reaches_every_ancestor(agents, ctl):
-    agents.codex(A), agents.codex(B, history_base={"thread_id": A})
+    agents.codex(A)
+    agents.codex(B, history_base={"thread_id": A})
     agents.codex(C, history_base={"thread_id": B})
     assert refusals(ctl, A, B) == {A: "needed", B: "needed"}
 
 
 def test_a_family_goes_only_if_every_member_was_packed(agents, ctl, home, monkeypatch):
-    agents.codex(A), agents.codex(B, history_base={"thread_id": A})
-    before, real = tree(home), pack.pack
+    agents.codex(A)
+    agents.codex(B, history_base={"thread_id": A})
+    before, real = tree(home), container.write
 
-    def no_room_for_the_fork(store, session, *arguments):
-        if session.id == B:
+    def no_room_for_the_fork(target, manifest, sources):
+        if manifest.session.id == B:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return real(store, session, *arguments)
+        return real(target, manifest, sources)
 
-    monkeypatch.setattr(pack, "pack", no_room_for_the_fork)
+    monkeypatch.setattr(container, "write", no_room_for_the_fork)
     assert "No space left" in ctl("archive", A, B, status=1).err
-    assert (tree(home), list(home.rglob("*.tar.zst"))) == (before, [])
+    assert tree(home) == before
+    assert archives(home) == []
 
 
 def test_a_file_opened_after_the_plan_keeps_its_session(agents, ctl, monkeypatch):
-    path, real = agents.pi(A), run.open_files
+    path = agents.pi(A)
     with ExitStack() as stack:
-        monkeypatch.setattr(
-            run, "open_files", lambda: (stack.enter_context(holding_open(path)), real())[1]
-        )
-        assert (refusals(ctl, A), path.exists()) == ({A: "open"}, True)
+        after_packing(monkeypatch, lambda: stack.enter_context(holding_open(path)))
+        assert refusals(ctl, A) == {A: "open"}
+    assert path.exists()
 
 
 def test_a_dry_run_knows_of_an_open_file(agents, ctl):
@@ -74,28 +77,34 @@ def test_the_transcript_outlasts_a_spill_that_will_not_go(agents, ctl, monkeypat
     spill = agents.file(f"{QWEN_TMP}/run_shell_command_0a.output")
     transcript = agents.qwen(A, result=f"Saved to {spill}")
     refuse(monkeypatch, "unlink", spill)
-    assert (refusals(ctl, A), transcript.exists()) == ({A: "failed"}, True)
+    assert refusals(ctl, A) == {A: "failed"}
+    assert transcript.exists()
 
 
 def test_an_export_folder_that_two_sessions_share_stays(proxy, ctl):
-    proxy.session("s"), proxy.session("S", 1)
+    proxy.session("s")
+    proxy.session("S", 1)
     export = proxy.export("s", "m00001", "may be either's")
     ctl("archive", "s")
     assert export.exists()
 
 
 def test_a_session_with_a_misnamed_copy_is_refused(proxy, ctl):
-    proxy.session("s"), write(proxy.sessions / "copy.json", as_javascript(record("s")), 30)
+    proxy.session("s")
+    write(proxy.sessions / "copy.json", as_javascript(record("s")), 30)
     assert refusals(ctl, "s") == {"s": "unreadable"}
 
 
 def test_a_copy_in_another_folder_does_not_stand_in(agents, ctl, home):
-    agents.pi(A), ctl("archive", A, "--copy"), ctl("archive", A, "--to", home / "volume")
+    agents.pi(A)
+    ctl("archive", A, "--copy")
+    ctl("archive", A, "--to", home / "volume")
     assert len(list(home.glob("volume/pi/*.tar.zst"))) == 1
 
 
 def test_an_archive_swapped_behind_its_pointer_restores_nothing(agents, ctl, home):
-    agents.pi(A), agents.pi(B)
+    agents.pi(A)
+    agents.pi(B)
     done = ctl.json("archive", A, B, "--to", home / "volume")
     paths = {item["session"]: item["path"] for item in done["items"]}
     shutil.copy(paths[B], paths[A])
@@ -104,6 +113,7 @@ def test_an_archive_swapped_behind_its_pointer_restores_nothing(agents, ctl, hom
 
 
 @pytest.mark.parametrize("command", ["archive", "restore"])
+@posix_only("way to sync a folder")
 def test_the_new_copy_is_on_disk_before_the_old_one_goes(agents, ctl, home, monkeypatch, command):
     transcript = agents.pi(A)
     if command == "restore":
@@ -117,9 +127,10 @@ def test_the_new_copy_is_on_disk_before_the_old_one_goes(agents, ctl, home, monk
         real(descriptor)
 
     monkeypatch.setattr(os, "fsync", noting)
-    ctl(command, A)
+    ctl(command, A, *["--drop"] * (command == "restore"))
     new = next(home.rglob("*.tar.zst"), transcript)
-    assert (old.exists(), synced >= {new.stat().st_ino, new.parent.stat().st_ino}) == (False, True)
+    assert not old.exists()
+    assert synced >= {new.stat().st_ino, new.parent.stat().st_ino}
 
 
 @pytest.mark.parametrize("hard_links", [True, False])

@@ -5,7 +5,9 @@ import pytest
 from sessionctl.actions.doctor import usage
 from sessionctl.demo import sample
 from sessionctl.demo.builder import write
+from sessionctl.system import shell
 from tests.support.frames import encrypted, rewrite
+from tests.support.marks import needs_modes
 from tests.support.running import tree
 
 
@@ -39,23 +41,26 @@ def test_roots_that_coincide_are_counted_once(ctl, home, monkeypatch):
 
 
 def test_a_healthy_home_has_no_findings(proxy, ctl):
-    proxy.session("s"), proxy.companion("s", {"m00002": "x"}), proxy.export("s", "m00002", "x")
+    proxy.session("s")
+    proxy.companion("s", {"m00002": "x"})
+    proxy.export("s", "m00002", "x")
     assert ctl.findings("--verify").keys() <= {"low-disk"}
 
 
 def test_an_empty_machine_is_pointed_to_the_demo(ctl, home):
     assert "sessionctl demo" in ctl("doctor").out
-    assert ("No sessions" in ctl("list").err, os.listdir(home)) == (True, [])
+    assert "No sessions" in ctl("list").err
+    assert os.listdir(home) == []
 
 
 def test_sessions_dir_set_to_the_parent(proxy, ctl, monkeypatch):
     path = proxy.session("s")
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(proxy.sessions.parent))
-    assert (
-        ctl.findings(status=1)["sessions-dir-parent"]["fix"]
-        == f"export BILI_SESSIONS_DIR={proxy.sessions}"
+    assert ctl.findings(status=1)["sessions-dir-parent"]["fix"] == shell.set_variable(
+        "BILI_SESSIONS_DIR", str(proxy.sessions)
     )
-    assert (ctl.json("gc")["items"], path.exists()) == ([], True)
+    assert ctl.json("gc")["items"] == []
+    assert path.exists()
 
 
 @pytest.mark.parametrize("variable", ["BILI_SESSIONS_DIR", "XDG_DATA_HOME"])
@@ -63,10 +68,8 @@ def test_sessions_left_behind(proxy, ctl, monkeypatch, variable):
     proxy.session("s")
     monkeypatch.setenv(variable, "new")
     found = ctl.findings()
-    assert (
-        str(proxy.sessions) in found["sessions-left-behind"]["message"],
-        "relative-path" in found,
-    ) == (True, True)
+    assert str(proxy.sessions) in found["sessions-left-behind"]["message"]
+    assert "relative-path" in found
 
 
 def test_a_missing_and_a_wrong_key(proxy, ctl, monkeypatch):
@@ -76,12 +79,14 @@ def test_a_missing_and_a_wrong_key(proxy, ctl, monkeypatch):
     assert "11" * 32 not in str(ctl.findings(status=1)["key-wrong"])
 
 
+@needs_modes
 def test_findings_about_single_files(proxy, ctl, monkeypatch):
     monkeypatch.setenv("ACP_DUMP_SSE", str(proxy.state / "sse"))
     monkeypatch.setattr(usage, "volume_of", lambda _: (0, 10**12, 10**6))
     secret = write(proxy.sessions.parent / "ca/root-ca-key.pem", b"x", 0)
     secret.chmod(0o640)
-    rewrite(proxy.session("s"), lambda _: b"{"), write(proxy.retrieve / "m00001.txt", b"x", 0)
+    rewrite(proxy.session("s"), lambda _: b"{")
+    write(proxy.retrieve / "m00001.txt", b"x", 0)
     os.truncate(write(proxy.state / "sse/1790000000000-s-raw.sse", b"", 0), 10**8)
     found = ctl.findings(status=1)
     assert found.keys() == {
@@ -95,20 +100,14 @@ def test_findings_about_single_files(proxy, ctl, monkeypatch):
 
 
 def test_verify_checks_stored_texts_and_exports(proxy, ctl):
-    (
-        proxy.session("a"),
-        proxy.companion("a", {"m00002": "text"}),
-        proxy.export("a", "m00002", "other"),
-    )
-    (
-        proxy.session("b"),
-        rewrite(proxy.companion("b", {"m00005": "text"}), lambda d: d.replace(b"text", b"rot!")),
-    )
+    proxy.session("a")
+    proxy.companion("a", {"m00002": "text"})
+    proxy.export("a", "m00002", "other")
+    proxy.session("b")
+    rewrite(proxy.companion("b", {"m00005": "text"}), lambda d: d.replace(b"text", b"rot!"))
     proxy.export("b", "m00009", "only copy")
     assert ctl.findings().keys() <= {"low-disk"}
     found = ctl.findings("--verify", status=1)
     assert "m00005" in found["hash-mismatch"]["message"]
-    assert (found["export-mismatch"]["fix"], "export-only-copy" in found) == (
-        "sessionctl export a m00002",
-        True,
-    )
+    assert found["export-mismatch"]["fix"] == "sessionctl export a m00002"
+    assert "export-only-copy" in found

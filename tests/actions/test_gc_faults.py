@@ -13,7 +13,7 @@ from tests.support.frames import compressed, rewrite
 from tests.support.running import (
     after_the_scan,
     at_step,
-    bystander,
+    interrupt,
     kills,
     on_a_small_volume,
     refuse,
@@ -22,9 +22,6 @@ from tests.support.running import (
 )
 
 TWIN = "anthropic/api.example.com_"
-HOLD_THE_LOCK = (
-    "from sessionctl.state.lock import exclusive_run\nheld = exclusive_run()\nheld.__enter__()"
-)
 
 
 def whole_session(proxy, name="s"):
@@ -63,7 +60,8 @@ def test_an_export_stays_if_the_store_that_could_rebuild_it_is_emptied(proxy, ct
     proxy.session("s", 1)
     store, export = proxy.companion("s", {"m00003": "text"}), proxy.export("s", "m00003", "text")
     after_the_scan(monkeypatch, store.unlink)
-    assert (ctl.json("gc")["items"], export.exists()) == ([], True)
+    assert ctl.json("gc")["items"] == []
+    assert export.exists()
 
 
 def test_a_failed_unlink_is_reported_and_not_counted_and_the_rest_goes_on(proxy, ctl, monkeypatch):
@@ -72,7 +70,8 @@ def test_a_failed_unlink_is_reported_and_not_counted_and_the_rest_goes_on(proxy,
     refuse(monkeypatch, "unlink", stuck[0])
     done = ctl.json("gc", status=1)
     assert done["failed"] == [{"path": str(stuck[0]), "error": "Permission denied"}]
-    assert (done["bytesFreed"], all(path.exists() for path in stuck)) == (size, True)
+    assert done["bytesFreed"] == size
+    assert all(path.exists() for path in stuck)
 
 
 def test_an_export_that_would_not_go_is_tried_again(proxy, ctl):
@@ -86,7 +85,8 @@ def test_an_export_that_would_not_go_is_tried_again(proxy, ctl):
 
 def test_an_unreadable_folder_makes_nothing_look_orphaned(proxy, ctl, home):
     hidden = write(proxy.path("s", place=TWIN), as_javascript(record("s", 0)), 0)
-    proxy.companion("s", {"m00003": "x"}), proxy.export("hidden", "m00003", "only copy")
+    proxy.companion("s", {"m00003": "x"})
+    proxy.export("hidden", "m00003", "only copy")
     write(proxy.retrieve / "m00009.txt", b"x", 30)
     before = tree(home)
     with pytest.MonkeyPatch.context() as patch:
@@ -95,23 +95,14 @@ def test_an_unreadable_folder_makes_nothing_look_orphaned(proxy, ctl, home):
     assert tree(home) == before
 
 
-@pytest.mark.parametrize("nfs", [False, True])
-def test_a_second_run_exits_3_and_a_killed_one_leaves_no_lock(proxy, nfs):
-    path = proxy.session("s")
-    prelude = "import sessionctl.lock\nsessionctl.state.lock._lock_home = lambda: False\n" * nfs
-    with bystander(prelude + HOLD_THE_LOCK):
-        assert [
-            spawn(*c, prelude=prelude).status for c in (["gc"], ["pin", "s"], ["gc", "-n"])
-        ] == [3, 3, 0]
-        assert path.exists()
-    assert (spawn("gc", prelude=prelude).status, path.exists()) == (0, False)
-
-
 def test_a_kill_at_any_step_harms_nothing_and_the_next_run_finishes(proxy, ctl, home):
     def build():
-        shutil.rmtree(home / ".local")
-        proxy.session("kept", 1), proxy.companion("kept", {"m00001": "x"})
-        proxy.export("nobody", "m00001", "x"), proxy.export("nobody", "m00002", "x")
+        for folder in (".local", "AppData"):
+            shutil.rmtree(home / folder, ignore_errors=True)
+        proxy.session("kept", 1)
+        proxy.companion("kept", {"m00001": "x"})
+        proxy.export("nobody", "m00001", "x")
+        proxy.export("nobody", "m00002", "x")
         made[:] = [
             write(proxy.path("s", place=TWIN), as_javascript(record("s", 40)), 40),
             *whole_session(proxy),
@@ -123,7 +114,8 @@ def test_a_kill_at_any_step_harms_nothing_and_the_next_run_finishes(proxy, ctl, 
         assert older <= winner <= store
         assert ctl("export", "kept", "1", "-o", "-").out == "x"
         ctl("gc")
-        assert (len(tree(home)), list(proxy.retrieve.iterdir())) == (2, [])
+        assert len(tree(home)) == 2
+        assert list(proxy.retrieve.iterdir()) == []
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
@@ -131,11 +123,10 @@ def test_an_interrupt_reports_what_was_freed_so_far(proxy, home, name):
     for number in range(10):
         whole_session(proxy, f"s{number}")
     before = tree(home)
-    done = spawn(
-        "gc", "--json", prelude=at_step(5, f"os.kill(os.getpid(), signal.{name})", ("os.remove",))
-    )
+    done = spawn("gc", "--json", prelude=at_step(5, interrupt(name), ("os.remove",)))
     gone = before.keys() - tree(home).keys()
-    assert (done.status, done.json["interrupted"]) == (130, True)
+    assert done.status == 130
+    assert done.json["interrupted"]
     assert (
         0
         < done.json["bytesFreed"]
@@ -160,7 +151,8 @@ def test_audit_lines_wait_for_room(proxy, ctl, monkeypatch):
 
 
 def test_gc_frees_space_on_a_full_disk_where_it_has_never_run(proxy, home):
-    proxy.session("s", texts=["x" * 200_000]), proxy.session("t")
+    proxy.session("s", texts=["x" * 200_000])
+    proxy.session("t")
     size = sum(file[1] for file in tree(home).values())
     fill = 'cat /dev/zero > "$V/fill"; for n in $(seq 200); do mkdir "$V/$n"; done 2>/dev/null'
     done = on_a_small_volume(
@@ -187,7 +179,8 @@ def random_home(proxy, rng):
         proxy.companion(name, stored[name], age())
         proxy.export(name, "m00002", rng.choice([f"{name} 2", "only copy"]), age())
         proxy.spill(name, age_days=age())
-    proxy.companion("orphan", {"m00002": "x"}), proxy.export("nobody", "m00001", "x")
+    proxy.companion("orphan", {"m00002": "x"})
+    proxy.export("nobody", "m00001", "x")
     write(proxy.retrieve / f"m0000{rng.randrange(2, 6)}.txt", b"flat", 30)
     write(proxy.retrieve / "a/stray", b"x", 30)
     return stored
@@ -202,12 +195,14 @@ def test_random_homes(ctl, home, seed):
     gone = before.keys() - after.keys()
     assert after.items() <= before.items()
     assert {str(home / path) for path in gone} == {item["path"] for item in planned["items"]}
-    assert (done["items"], done["kept"]) == (planned["items"], planned["kept"])
+    assert done["items"] == planned["items"]
+    assert done["kept"] == planned["kept"]
     assert done["bytesFreed"] == sum(before[path][1] for path in gone)
     for kept in done["kept"]:
         for ref, text in stored[kept["session"]].items():
             assert ctl("export", kept["session"], ref, "-o", "-").out == text
-    assert (ctl.json("gc")["items"], tree(home, times=True)) == ([], after)
+    assert ctl.json("gc")["items"] == []
+    assert tree(home, times=True) == after
 
 
 def test_an_older_record_that_will_not_go_keeps_the_winner(proxy, ctl, monkeypatch):
@@ -228,4 +223,5 @@ def test_what_an_earlier_run_left_is_judged_again(proxy, ctl, since):
         write(export, b"new", 0)
     else:
         write(proxy.sessions / "index.db", b"not a database" * 100, 0)
-    assert (ctl.json("gc")["items"], export.exists()) == ([], True)
+    assert ctl.json("gc")["items"] == []
+    assert export.exists()

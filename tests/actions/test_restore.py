@@ -4,9 +4,11 @@ import hashlib
 import io
 import json
 import os
+import posixpath
 import shutil
 import tarfile
 import time
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -14,9 +16,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessionctl.model.errors import DamagedError
+from sessionctl.state import paths
+from sessionctl.system import native
 from sessionctl.vault import manifest as manifests
 from tests.support.agents import uid
 from tests.support.frames import rewrite
+from tests.support.marks import WINDOWS, needs_folder_links, needs_modes
 from tests.support.running import kills, tree
 
 A = uid(1)
@@ -31,33 +36,32 @@ def round_trip(ctl, session=A):
 
 
 @pytest.mark.parametrize(
-    ("name", "age", "settings", "same_mtime", "archive_kept", "note"),
+    ("name", "age", "settings", "same_mtime", "note"),
     [
-        ("pi", 40, {}, True, False, ""),
-        ("codex", 40, {}, True, False, ""),
-        ("qwen", 40, {}, True, False, ""),
-        ("claude", 40, {}, False, True, "today's date"),
-        ("claude", 5, {}, True, True, "after 30d"),
-        ("claude", 40, {"cleanupPeriodDays": 36500}, True, False, ""),
-        ("gemini", 40, {}, True, True, "at its next start"),
-        ("gemini", 40, {"general": {"sessionRetention": {"enabled": False}}}, True, False, ""),
+        ("pi", 40, {}, True, ""),
+        ("codex", 40, {}, True, ""),
+        ("qwen", 40, {}, True, ""),
+        ("claude", 40, {}, False, "today's date"),
+        ("claude", 5, {}, True, "after 30d"),
+        ("claude", 40, {"cleanupPeriodDays": 36500}, True, ""),
+        ("gemini", 40, {}, True, "at its next start"),
+        ("gemini", 40, {"general": {"sessionRetention": {"enabled": False}}}, True, ""),
     ],
 )
-def test_times_and_the_archive_depend_on_the_agents_sweep(
-    agents, ctl, name, age, settings, same_mtime, archive_kept, note
-):
+def test_times_depend_on_the_agents_sweep(agents, ctl, name, age, settings, same_mtime, note):
     path = getattr(agents, name)(A, age)
     agents.file(f".{name}/settings.json", settings)
     mtime = path.stat().st_mtime_ns
     restored = round_trip(ctl)
-    assert (path.stat().st_mtime_ns == mtime, restored["archiveKept"]) == (same_mtime, archive_kept)
+    assert (path.stat().st_mtime_ns == mtime) == same_mtime
+    assert restored["archiveKept"]
     assert note in " ".join(restored["notes"])
 
 
 @pytest.mark.parametrize("summary", [None, "compressed"])
 def test_our_own_gc_does_not_take_a_restored_session(proxy, ctl, summary):
     path = proxy.session("s", summary=summary)
-    assert round_trip(ctl, "s")["archiveKept"] == (not summary)
+    assert round_trip(ctl, "s")["archiveKept"]
     assert (path.stat().st_mtime > time.time() - 3600) == (not summary)
     assert ctl.json("gc")["items"] == []
 
@@ -69,35 +73,40 @@ def test_empty_folders_come_back(agents, ctl, home):
     ctl("archive", A)
     assert not folder.exists()
     ctl("restore", A)
-    assert folder.stat().st_mode & 0o777 == 0o750
+    assert folder.is_dir()
+    assert WINDOWS or folder.stat().st_mode & 0o777 == 0o750
 
 
 def test_nothing_is_overwritten_and_nothing_half_restored(agents, ctl, home):
-    agents.claude(A), agents.file(f".claude/file-history/{A}/h@v1"), ctl("archive", A)
+    agents.claude(A)
+    agents.file(f".claude/file-history/{A}/h@v1")
+    ctl("archive", A)
     path, before = agents.claude(A, prompt="The agent made this anew"), tree(home)
-    assert (str(path) in ctl("restore", A, status=1).err, tree(home)) == (True, before)
+    assert str(path) in ctl("restore", A, status=1).err
+    assert tree(home) == before
 
 
 def test_a_damaged_archive_restores_nothing_and_stays(agents, ctl, home):
-    agents.qwen(A, result=os.urandom(400_000).hex()), agents.file(f".qwen/todos/{A}.json")
+    agents.qwen(A, result=os.urandom(400_000).hex())
+    agents.file(f".qwen/todos/{A}.json")
     archive = home / ctl.json("archive", A)["items"][0]["path"]
     rewrite(archive, lambda data: data[:-2000])
-    assert (str(archive) in ctl("restore", A, status=1).err, tree(home), archive.exists()) == (
-        True,
-        {},
-        True,
-    )
+    assert str(archive) in ctl("restore", A, status=1).err
+    assert tree(home) == {}
+    assert archive.exists()
 
 
-def test_a_killed_restore_can_be_run_again(proxy, ctl, home):
+def test_a_killed_restore_can_be_run_again(proxy, ctl, home, temp):
     def archive_it():
-        shutil.rmtree(home / ".local")
-        shutil.copytree(home.parent / f"{home.name}-saved", home / ".local")
+        shutil.rmtree(proxy.sessions)
+        shutil.rmtree(paths.archives_dir())
+        shutil.copytree(temp / "saved", paths.archives_dir())
 
     record, store = proxy.session("s", summary="x"), proxy.companion("s", {"m00003": "x"})
     before = tree(home, times=True)
-    ctl("archive", "s"), shutil.copytree(home / ".local", home.parent / f"{home.name}-saved")
-    for _ in kills("restore", "s", before=archive_it):
+    ctl("archive", "s")
+    shutil.copytree(paths.archives_dir(), temp / "saved")
+    for _ in kills("restore", "s", "--drop", before=archive_it):
         assert record.exists() <= store.exists()
         if list(home.rglob("*.tar.zst")):
             ctl("restore", "s")
@@ -140,13 +149,12 @@ def forged(home, manifest, kind=tarfile.REGTYPE, extra=()):
     return path
 
 
+@needs_modes
 def test_version_1_by_its_path_and_without_setuid(ctl, home):
     archive = forged(home, manifest_for(mode=0o4755))
     ctl("restore", archive)
-    assert ((home / ".claude" / TRANSCRIPT).stat().st_mode & 0o7777, archive.exists()) == (
-        0o755,
-        True,
-    )
+    assert (home / ".claude" / TRANSCRIPT).stat().st_mode & 0o7777 == 0o755
+    assert archive.exists()
 
 
 @pytest.mark.parametrize(
@@ -156,7 +164,7 @@ def test_version_1_by_its_path_and_without_setuid(ctl, home):
         lambda home: forged(home, manifest_for(f"{home}/absolute")),
         lambda home: forged(home, manifest_for("settings.json")),
         lambda home: forged(home, manifest_for(root="elsewhere")),
-        lambda home: forged(home, manifest_for(version=2)),
+        lambda home: forged(home, manifest_for(version=3)),
         lambda home: forged(
             home,
             manifest_for(folders=[{"root": "home", "path": "plugins", "mode": 511, "mtimeNs": 1}]),
@@ -167,22 +175,38 @@ def test_version_1_by_its_path_and_without_setuid(ctl, home):
 )
 def test_an_archive_that_lies_writes_nothing(ctl, home, archive):
     path = archive(home)
-    assert (str(path) in ctl("restore", path, status=1).err, tree(home)) == (True, {})
+    assert str(path) in ctl("restore", path, status=1).err
+    assert tree(home) == {}
 
 
 def test_half_an_emoji_in_a_manifest_still_exports(ctl, home):
-    document, folder = manifest_for(), home / ".local/share/sessionctl/archives/claude"
+    document, folder = manifest_for(), Path(paths.archives_dir(), "claude")
     document["session"]["title"] = "half \ud83d"
     folder.mkdir(parents=True)
     forged(home, document).rename(folder / "a.tar.zst")
     assert ctl("export", A, "--format", "jsonl").json["title"] == "half \ufffd"
 
 
+def linked(home, relative):
+    (home / "outside").mkdir()
+    (home / relative).parent.mkdir(parents=True)
+    native.make_folder_link(str(home / "outside"), str(home / relative))
+    return home / "outside"
+
+
+@needs_folder_links
 def test_restore_does_not_write_through_a_link(ctl, home):
-    (home / "outside").mkdir(), (home / ".claude").mkdir()
-    (home / ".claude/projects").symlink_to(home / "outside")
-    assert "never followed" in ctl("restore", forged(home, manifest_for()), status=1).err
-    assert os.listdir(home / "outside") == []
+    outside = linked(home, f".claude/file-history/{A}")
+    archive = forged(home, manifest_for(f"file-history/{A}/h@v1"))
+    assert "never followed" in ctl("restore", archive, status=1).err
+    assert os.listdir(outside) == []
+
+
+@needs_folder_links
+def test_a_linked_projects_folder_is_followed(ctl, home):
+    outside = linked(home, ".claude/projects")
+    ctl("restore", forged(home, manifest_for()))
+    assert (outside / f"-code-app/{A}.jsonl").read_bytes() == b"{}"
 
 
 JSON = st.recursive(
@@ -201,4 +225,4 @@ def test_any_manifest_is_safe_or_refused(field, value):
     except DamagedError as error:
         assert "manifest" in str(error)
     else:
-        assert os.path.normpath(f"/base/{packed.member}") == f"/base/{packed.member}"
+        assert posixpath.normpath(f"/base/{packed.member}") == f"/base/{packed.member}"

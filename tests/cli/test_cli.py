@@ -1,7 +1,6 @@
 """What every command has in common."""
 
 import os
-import pty
 import subprocess
 
 import pytest
@@ -9,6 +8,7 @@ from rich.cells import cell_len
 
 from sessionctl import __version__
 from sessionctl.cli.main import COMMANDS
+from tests.support.marks import needs_pty
 from tests.support.running import command, spawn
 
 HOSTILE = "\x1b]0;owned\x07[bold red]\x9b2J\u202e"
@@ -58,16 +58,16 @@ def test_show_says_why_a_session_is_kept(proxy, ctl):
         proxy.export("s", "m00003", "x"),
     )
     shown = ctl.json("show", "s")
-    assert (shown["kept"]["reason"], shown["storedRefs"], shown["messageRefs"]) == (
-        "compressed",
-        ["m00003"],
-        ["m00001"],
-    )
+    assert shown["kept"]["reason"] == "compressed"
+    assert shown["storedRefs"] == ["m00003"]
+    assert shown["messageRefs"] == ["m00001"]
     assert [file["path"] for file in shown["files"]] == list(map(str, paths))
     assert "keeps it (compressed)" in ctl("show", "s").out
 
 
 def on_a_terminal(*arguments):
+    import pty
+
     master, slave = pty.openpty()
     output = b""
     with (
@@ -95,9 +95,14 @@ def on_a_terminal(*arguments):
         ["export", "a", "1", "-o", "-"],
         ["pin", "a"],
         ["archive", "a"],
+        ["rm", "a"],
+        ["rm", "--older-than", "1d", "-n"],
+        ["compress", "a"],
+        ["tidy", "-n", "-v"],
         ["export", "a", "9"],
     ],
 )
+@needs_pty
 def test_users_text_cannot_steer_a_terminal(proxy, monkeypatch, arguments):
     proxy.session(f"a{HOSTILE}", title=HOSTILE, texts=[HOSTILE])
     monkeypatch.setenv("NO_COLOR", "1")
@@ -106,15 +111,18 @@ def test_users_text_cannot_steer_a_terminal(proxy, monkeypatch, arguments):
     assert not set(screen) & set("\x1b\x07\x9b\u202e")
 
 
+@needs_pty
 def test_colour_only_on_a_terminal(proxy, ctl):
-    assert ("\x1b[" in on_a_terminal("doctor"), "\x1b[" in ctl("doctor").out) == (True, False)
+    assert "\x1b[" in on_a_terminal("doctor")
+    assert "\x1b[" not in ctl("doctor").out
 
 
 @pytest.mark.parametrize("name", ["list", "doctor"])
 def test_a_console_that_is_not_utf8(proxy, name):
     proxy.session("s", title="会话")
     done = spawn(name, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
-    assert (done.status, b"\\u4f1a" in done.raw) == (0, True)
+    assert done.status == 0
+    assert b"\\u4f1a" in done.raw
 
 
 @pytest.mark.parametrize("arguments", [["list"], ["list", "--json"], ["export", "s"]])
@@ -131,5 +139,6 @@ def test_the_demo_touches_only_its_own_folder(proxy, ctl, home, monkeypatch):
     proxy.session("mine", title="Private")
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(proxy.sessions))
     shown = ctl("demo", home / "demo").out
-    assert ("Would free" in shown, "Private" in shown) == (True, False)
+    assert "Would free" in shown
+    assert "Private" not in shown
     assert "not empty" in ctl("demo", home, status=1).err

@@ -1,32 +1,38 @@
 """The cache of facts may only ever save time."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
-from sessionctl.state import cache
+from sessionctl.state import cache, paths
 from sessionctl.stores.bili import records
 from tests.support.frames import KEY, encrypted, rewrite
+from tests.support.marks import WINDOWS, not_on_wine
 
 
 @pytest.fixture
-def folder(proxy, home, monkeypatch):
+def folder(proxy, monkeypatch):
     monkeypatch.setattr(cache, "SETTLED_NS", 0)
-    proxy.session("goes", title="Short-lived"), proxy.session("stays", summary="x", title="A title")
-    proxy.companion("stays", {"m00002": "text"}), proxy.export("stays", "m00002", "text")
-    return home / ".cache/sessionctl"
+    proxy.session("goes", title="Short-lived")
+    proxy.session("stays", summary="x", title="A title")
+    proxy.companion("stays", {"m00002": "text"})
+    proxy.export("stays", "m00002", "text")
+    return Path(paths.cache_dir())
 
 
 def test_a_repeat_reads_no_record(folder, ctl, monkeypatch):
     first = ctl.json("gc", "-n")
     monkeypatch.setattr(records, "read_facts", lambda *_, **__: pytest.fail("read again"))
     assert ctl.json("gc", "-n") == first
-    assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
+    assert WINDOWS or {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
 
 
-def test_a_file_changed_a_moment_ago_is_not_remembered(proxy, ctl, home):
-    proxy.session("s"), ctl("gc", "-n")
-    assert not (home / ".cache").exists()
+@not_on_wine("time of change")
+def test_a_file_changed_a_moment_ago_is_not_remembered(proxy, ctl):
+    proxy.session("s")
+    ctl("gc", "-n")
+    assert not Path(paths.cache_dir()).exists()
 
 
 def test_a_deleted_corrupt_or_unwritable_cache_changes_nothing(folder, ctl):
@@ -50,12 +56,14 @@ def test_a_change_that_keeps_size_and_mtime_is_seen(folder, proxy, ctl):
 def test_removed_sessions_leave_the_cache(folder, ctl):
     ctl("gc")
     held = b"".join(path.read_bytes() for path in folder.iterdir())
-    assert (b"Short-lived" in held, b"A title" in held) == (False, True)
+    assert b"Short-lived" not in held
+    assert b"A title" in held
 
 
 def test_the_cache_is_bounded(folder, ctl, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 10)
-    assert (ctl.reasons("-n"), folder.exists()) == ({"stays": "compressed"}, False)
+    assert ctl.reasons("-n") == {"stays": "compressed"}
+    assert not folder.exists()
 
 
 def test_encrypted_text_stays_out_and_a_changed_key_is_noticed(folder, proxy, ctl, monkeypatch):
@@ -67,7 +75,8 @@ def test_encrypted_text_stays_out_and_a_changed_key_is_noticed(folder, proxy, ct
 
 
 def test_plain_facts_go_once_their_files_are_encrypted(folder, proxy, ctl, monkeypatch):
-    ctl("gc", "-n"), rewrite(proxy.path("stays"), encrypted)
+    ctl("gc", "-n")
+    rewrite(proxy.path("stays"), encrypted)
     monkeypatch.setenv("BILI_ENCRYPTION_KEY", KEY.hex())
     ctl("gc", "-n")
     assert not any(b"A title" in path.read_bytes() for path in folder.iterdir())

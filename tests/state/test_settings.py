@@ -11,25 +11,32 @@ from pyfakefs.fake_filesystem import OSType
 
 from sessionctl import stores
 from sessionctl.demo.builder import write
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model import units
+from sessionctl.state import paths
 from sessionctl.state import settings as config
 from sessionctl.stores.bili import codec, findings, roots
-from sessionctl.system import shell
+from sessionctl.system import native
+from tests.support.marks import posix_only
 
-OURS, THEIRS = ".config/sessionctl/config.toml", ".config/billion-context/billion-context.json"
+OURS, THEIRS = "config.toml", ".config/billion-context/billion-context.json"
 DAY = 86_400
 
 
+def save(name, data):
+    return write(Path(paths.config_file()) if name == OURS else Path.home() / name, data, 0)
+
+
 def test_precedence(home, monkeypatch):
-    ages = [config.load().max_age.value]
-    write(home / THEIRS, b'{"sessions":{"gc":{"maxAgeDays":10,"maxTokens":5.9}}}', 0)
-    ages.append(config.load().max_age.value)
-    write(home / OURS, b'[gc]\nolder_than = "2w"', 0)
-    ages.append(config.load().max_age.value)
+    ages = [Workspace().limits().max_age.value]
+    save(THEIRS, b'{"sessions":{"gc":{"maxAgeDays":10,"maxTokens":5.9}}}')
+    ages.append(Workspace().limits().max_age.value)
+    save(OURS, b'[gc]\nolder_than = "2w"')
+    ages.append(Workspace().limits().max_age.value)
     monkeypatch.setenv("BILI_SESSION_GC_MAX_AGE_DAYS", "20")
-    ages += [config.load().max_age.value, config.load("30").max_age.value]
+    ages += [Workspace().limits().max_age.value, Workspace().limits("30").max_age.value]
     assert [age / DAY for age in ages] == [7, 10, 14, 20, 30]
-    assert config.load().max_tokens == config.Setting(
+    assert Workspace().limits().max_tokens == config.Setting(
         5, f"sessions.gc.maxTokens in {home / THEIRS}"
     )
 
@@ -44,8 +51,8 @@ def test_precedence(home, monkeypatch):
     ],
 )
 def test_files_as_people_save_them(home, name, text):
-    write(home / name, text.encode(), 0)
-    assert config.load().max_age.value == 30 * DAY
+    save(name, text.encode())
+    assert Workspace().limits().max_age.value == 30 * DAY
 
 
 @pytest.mark.parametrize(
@@ -72,8 +79,9 @@ def test_files_as_people_save_them(home, name, text):
     ids=lambda value: str(value[:40]),
 )
 def test_a_bad_file_is_exit_2_and_named(proxy, ctl, home, name, data):
-    path, settings = proxy.session("s"), write(home / name, data, 0)
-    assert (str(settings) in ctl("gc", status=2).err, path.exists()) == (True, True)
+    path, settings = proxy.session("s"), save(name, data)
+    assert str(settings) in ctl("gc", status=2).err
+    assert path.exists()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +90,7 @@ def test_a_bad_file_is_exit_2_and_named(proxy, ctl, home, name, data):
     ids=["mistyped", "deep"],
 )
 def test_bad_json_settings_give_the_cause(ctl, home, data, cause):
-    write(home / THEIRS, data, 0)
+    save(THEIRS, data)
     assert cause in ctl("gc", status=2).err
 
 
@@ -105,7 +113,8 @@ def test_a_bad_variable_or_flag_is_exit_2_and_named(proxy, ctl, monkeypatch, nam
     path, flags = proxy.session("s"), [f"{name}={value}"] * name.startswith("--")
     if not flags:
         monkeypatch.setenv(name, value)
-    assert (name in ctl("gc", *flags, status=2).err, path.exists()) == (True, True)
+    assert name in ctl("gc", *flags, status=2).err
+    assert path.exists()
 
 
 def test_doctor_notices_quiet_runs_that_keep_failing(proxy, ctl):
@@ -139,16 +148,18 @@ def located():
     return found.sessions.path, found.sessions.source.split(" in ")[0]
 
 
+@posix_only("paths without a drive")
 def test_the_sessions_root(home, monkeypatch):
     monkeypatch.setenv("BILI_SESSIONS_DIR", "")
-    assert located() == (f"{home}/.local/share/billion-context/sessions", "default")
+    assert located() == (str(home / ".local/share/billion-context/sessions"), "default")
     monkeypatch.setenv("XDG_DATA_HOME", "/data")
     assert located() == ("/data/billion-context/sessions", "XDG_DATA_HOME")
     write(home / ".config/billion-context/work.json", b'{"sessions": {"dir": " /configured/ "}}', 0)
     monkeypatch.setenv("BILI_CONFIG_FILE", "work")
     assert located() == ("/configured", "sessions.dir")
     monkeypatch.setenv("BILI_SESSIONS_DIR", "/leaf/")
-    assert (located(), roots.locate().cold.path) == (("/leaf", "BILI_SESSIONS_DIR"), "/leaf-cold")
+    assert located() == ("/leaf", "BILI_SESSIONS_DIR")
+    assert roots.locate().cold.path == "/leaf-cold"
 
 
 def test_macos_follows_xdg_and_not_library(fs, monkeypatch):
@@ -159,6 +170,7 @@ def test_macos_follows_xdg_and_not_library(fs, monkeypatch):
 
 def test_windows_follows_xdg_and_is_told_of_the_system_drive(fs, monkeypatch):
     fs.os = OSType.WINDOWS
+    monkeypatch.setattr(native, "system_drive", lambda: "C:")
     for name in ("USERPROFILE", "HOME"):  # pyfakefs takes the user's name from the real system's
         monkeypatch.setenv(name, r"C:\Users\me" if name == "USERPROFILE" else "/home/me")
     assert located()[0] == r"C:\Users\me\.local\share\billion-context\sessions"
@@ -167,32 +179,34 @@ def test_windows_follows_xdg_and_is_told_of_the_system_drive(fs, monkeypatch):
     ]
     monkeypatch.setenv("BILI_SESSIONS_DIR", "D:/bili/sessions")
     monkeypatch.setenv("XDG_STATE_HOME", r"D:\bili\state")
-    assert (located()[0], list(findings.check_system_drive(roots.locate().main))) == (
-        r"D:\bili\sessions",
-        [],
-    )
+    assert located()[0] == r"D:\bili\sessions"
+    assert list(findings.check_system_drive(roots.locate().main)) == []
 
 
-def test_powershell_lines(monkeypatch):
-    monkeypatch.setattr(shell, "os", type("Windows", (), {"name": "nt"}))
-    assert shell.set_variable("A", "D:\\it's $x").startswith(
-        "$env:A = 'D:\\it''s $x'; [Environment]"
-    )
+@pytest.fixture(params=["CONFIGURATION.md", "CONFIGURATION.zh-CN.md"])
+def manual(request):
+    return (Path(__file__).parents[2] / request.param).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("manual", ["CONFIGURATION.md", "CONFIGURATION.zh-CN.md"])
-def test_both_manuals_have_every_setting_and_no_other(manual):
-    text = (Path(__file__).parents[2] / manual).read_text(encoding="utf-8")
-    variables = {name for store in stores.EVERY for name in stores.open_store(store).variables}
+def test_both_manuals_have_every_variable_and_no_other(manual):
+    variables = {name for store in stores.EVERY for name in stores.variables(store)}
     variables |= {config.AGE_VARIABLE, config.TOKENS_VARIABLE, codec.KEY_VARIABLE}
-    documented = set(re.findall(r"\b(?:BILI|ACP|XDG|QWEN|CLAUDE|CODEX|GEMINI|PI)_[A-Z_]+\b", text))
-    assert documented == variables | {"BILI_SESSION_GC"}
+    programs = "BILI|ACP|XDG|QWEN|CLAUDE|CODEX|GEMINI|PI|OPENCODE|COPILOT"
+    assert variables - set(re.findall(r"\w+", manual, re.ASCII)) == set()
+    assert set(re.findall(rf"\b(?:{programs})_[A-Z_]+\b", manual)) - variables == {
+        "BILI_SESSION_GC"
+    }
+
+
+def test_both_manuals_have_every_key_and_no_other(manual):
     keys = {f"{table}.{key}" for table, names in config.KEYS.items() for key in names}
-    assert set(re.findall(r"`((?:gc|archive)\.\w+)`", text)) == keys
+    assert set(re.findall(r"`((?:gc|archive|tidy)\.[a-z_]+)`", manual)) == keys
+    assert "[homes]" in manual
+    assert re.search(r"\[tidy\.\S+\]", manual)
 
 
-def test_tests_cannot_see_a_real_home(home):
+def test_tests_cannot_see_a_real_home(home, temp):
     assert os.path.expanduser("~") == str(home)
-    assert [
-        name for name in os.environ if name.startswith(("XDG_", "BILI_", "CLAUDE", "CODEX"))
-    ] == []
+    theirs = ("XDG_", "BILI_", "CLAUDE", "CODEX")
+    given = {name: value for name, value in os.environ.items() if name.startswith(theirs)}
+    assert given == {"CLAUDE_CODE_TMPDIR": str(temp)}

@@ -168,16 +168,17 @@ def refuse(monkeypatch, function, *paths, error=13):
 
 
 def after_the_scan(monkeypatch, action):
-    """Run `action` between gc's plan and its sweep."""
-    from sessionctl.actions import gc as gc_run
+    """Run `action` once, between a command's plan and its first change."""
+    from sessionctl.state.audit import AuditLog
 
-    real = gc_run.running
+    pending, real = [action], AuditLog.__init__
 
-    def delayed(*arguments):
-        action()
-        return real(*arguments)
+    def opening(log):
+        while pending:
+            pending.pop()()
+        real(log)
 
-    monkeypatch.setattr(gc_run, "running", delayed)
+    monkeypatch.setattr(AuditLog, "__init__", opening)
 
 
 def on_a_small_volume(home, size, script, *arguments):
