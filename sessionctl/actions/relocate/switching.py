@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from sessionctl.actions.relocate.compare import Comparison, contents_of
 from sessionctl.actions.relocate.moves import Move, is_same
-from sessionctl.engine.remove import Run, carry_out, running
+from sessionctl.engine.remove import carry_out
+from sessionctl.engine.run import Run, running
 from sessionctl.model import Outcome, Plan, Problem, Progress, Removal
 from sessionctl.model.errors import SessionctlError
 from sessionctl.stores.bili.roots import NAME

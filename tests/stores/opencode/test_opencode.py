@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from msgspec.structs import replace
@@ -144,7 +143,7 @@ def test_a_spill_belongs_to_every_session_that_names_it(home, agents):
 @pytest.mark.parametrize(
     "reason",
     [
-        f"UPDATE session SET time_updated = {time.time() * 1000:.0f} WHERE id = 'ses_b'",
+        "UPDATE session SET time_updated = unixepoch() * 1000 WHERE id = 'ses_b'",
         "UPDATE session SET workspace_id = 'remote' WHERE id = 'ses_b'",
         "UPDATE event_sequence SET owner_id = 'remote' WHERE aggregate_id = 'ses_b'",
         "UPDATE event SET type = 'session.next.step.1' WHERE aggregate_id = 'ses_b' AND seq = 0",
