@@ -1,3 +1,3 @@
 """Inspect, clean, export and archive the session storage of AI coding agents."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
