@@ -17,7 +17,7 @@ from sessionctl.system import shell
 
 _MARKS = {
     "older-copy": "only in an older copy",
-    "prompt-history": "deleted; from the prompt history",
+    "prompt-history": "only in the prompt history",
     "saved-chat": "saved chat",
 }
 _INDENT = "  "
@@ -109,5 +109,6 @@ def _lines(hit: Hit) -> Iterator[str]:
     if hit.resume:
         yield terminal.styled(_INDENT + hit.resume, "cyan")
     elif hit.source == "session":
-        yield terminal.styled(f"{_INDENT}sessionctl export {shell.operand(session.id)}", "cyan")
+        verb = "export --subagents" if session.orphan else "export"
+        yield terminal.styled(f"{_INDENT}sessionctl {verb} {shell.operand(session.id)}", "cyan")
     yield ""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sessionctl.demo.builder import as_javascript, content_store, record, write
+from tests.support.agent_databases import opencode, sql
 from tests.support.agents import uid
 from tests.support.frames import rewrite
 from tests.support.marks import needs_fifos, needs_modes, needs_symlinks
@@ -207,3 +208,17 @@ def test_a_fork_without_its_ancestor_is_exported_but_not_called_whole(agents, ct
     done = ctl("export", uid(2), status=1)
     assert "Run it" in done.out
     assert f"session {uid(1)}, is gone" in done.err
+
+
+def test_a_long_text_in_a_row_is_exported_whole(ctl, home):
+    text = 'a "line" 😀\n' * 200_000
+    opencode(home, "ses_a", prompt=text, result=text)
+    lines = ctl("export", "ses_a", "--format", "jsonl").raw.splitlines()[1:]
+    assert [json.loads(line)["text"] == text for line in lines] == [True, False, True, False]
+
+
+def test_a_damaged_row_is_left_out_and_the_export_not_called_whole(ctl, home):
+    sql(opencode(home, "ses_a"), "UPDATE part SET data = '{' WHERE data LIKE '%Done.%'")
+    done = ctl("export", "ses_a", status=1)
+    assert "Run it" in done.out
+    assert "damaged part" in done.err

@@ -11,10 +11,12 @@ from msgspec import Struct
 from sessionctl.actions.search.query import Passage, passages
 from sessionctl.actions.search.shard import Mark
 from sessionctl.engine.sessions import Listed
-from sessionctl.model import Session
+from sessionctl.model import PRIMARY_KINDS, ROWS, Session
 from sessionctl.state.cache import SETTLED_NS
 from sessionctl.stores.searchable import DialogueStore
 from sessionctl.vault.catalog import Archive
+
+_WITH_WORDS = PRIMARY_KINDS | {ROWS, "subagent"}
 
 
 class Copy(Struct, frozen=True, gc=False):
@@ -56,8 +58,8 @@ class Copy(Struct, frozen=True, gc=False):
     def passages(self, opened: Session, *, tools: bool = False) -> Iterator[Passage]:
         """A fork is searched by its own words: those that it goes on from are its parent's."""
         store = self.listed.store
-        if opened.orphan and not any(file.kind == "subagent" for file in opened.files):
-            return iter(())
+        if opened.row_bytes is None and _WITH_WORDS.isdisjoint(f.kind for f in opened.files):
+            return iter(())  # only leftovers
         if not tools and isinstance(store, DialogueStore):
             return passages(store.dialogue(opened))
         return passages(store.conversation(opened, lambda: (), subagents=True), tools=tools)
@@ -69,7 +71,8 @@ def copies_of(listed: Listed) -> list[Copy]:
     if not session.archive:
         # The hash of numbers is the same in every run.
         files = [(file.size, file.mtime_ns, file.ctime_ns, file.inode) for file in session.files]
-        found.append(Copy(listed, hash((*files, session.last_activity))))
+        # An answer can grow in its row while the session's time stays.
+        found.append(Copy(listed, hash((*files, session.last_activity, session.row_bytes or 0))))
     for archive in listed.archives:
         if archive.head.purpose != "trash":
             mark = archive.head.stamp or f"{archive.head.created_at} {archive.sizes[session.key]}"

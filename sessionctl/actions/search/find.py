@@ -9,12 +9,12 @@ from msgspec import Struct
 from sessionctl.actions.resume import command_line
 from sessionctl.actions.search import index
 from sessionctl.actions.search.copies import Copy, copies_of
-from sessionctl.actions.search.query import Match, Query, passages
+from sessionctl.actions.search.query import Match, Query, SlowPatternError, passages
 from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import Problem, Progress, Session, no_progress
-from sessionctl.model.errors import SessionctlError, explain
+from sessionctl.model.errors import SessionctlError, SettingsError, explain
 from sessionctl.stores.optional import ResumableStore
 from sessionctl.stores.searchable import RemnantStore
 from sessionctl.system.parallel import parallel_map
@@ -71,7 +71,8 @@ class _StoreSearch:
         for copy, matches in {id(pair[0].listed): pair for pair in ranked}.values():
             session, path = copy.listed.session, copy.archive.path if copy.archive else None
             name = f"{session.id}@{copy.listed.store.home}" if self._homes[1:] else session.id
-            resume = command_line("resume", name, self._source) if resumable else None
+            can_resume = resumable and not session.orphan
+            resume = command_line("resume", name, self._source) if can_resume else None
             if path == session.archive:
                 yield Hit(session, matches, resume=resume)
             else:
@@ -90,7 +91,8 @@ class _StoreSearch:
         yield from self._hits((c, found) for c, found in pairs if isinstance(found, list) and found)
         yield from (found for found in read if isinstance(found, Problem))
 
-    def _remnants(self, home: Scanned) -> Iterator[Hit | Problem]:
+    def _remnants(self, home: Scanned, shown: set[Match]) -> Iterator[Hit | Problem]:
+        """A prompt that names no session is left out if it has been `shown` in one."""
         if self._source or not isinstance(home.store, RemnantStore):
             return
         for found in home.store.remnants({e.session.id for e in home.listed if not e.removed}):
@@ -98,14 +100,16 @@ class _StoreSearch:
                 yield found
             elif self._selection.apply([Listed(home.store, found.session)]):
                 said = passages(found.entries, tools=self._query.tools)
-                if matches := self._query.excerpts(said):
+                if matches := self._query.excerpts(said, but=() if found.session.id else shown):
+                    shown.update(matches)
                     yield Hit(found.session, matches, found.source, found.path)
 
     def run(self) -> Iterator[Hit | Problem]:
         workspace = self._workspace
-        yield from self._sessions()
+        yield from (found := list(self._sessions()))
+        shown = {match for each in found if isinstance(each, Hit) for match in each.matches}
         for home in self._homes:
-            yield from self._remnants(home)
+            yield from self._remnants(home, shown)
         yield from (p for p in workspace.problems(self._homes) if p.code in ("away", "folder"))
         yield from (p for name in workspace.names for p in workspace.vault.unreadable(name))
 
@@ -130,11 +134,12 @@ def search(
     sizes = {name: 0 if query.tools or source else index.size_of(name) for name in workspace.names}
     names = sorted(sizes, key=lambda name: -sizes[name])
     large = sum(size > _LARGE_INDEX for size in sizes.values())
-    found = [
-        each
-        for of_store in parallel_map(in_store, names, lambda *_: None, worth_it=large > 1)
-        for each in of_store
-    ]
+    try:
+        by_store = parallel_map(in_store, names, lambda *_: None, worth_it=large > 1)
+    except SlowPatternError:
+        advice = "avoid a repeat within a repeat, and a leading .*"
+        raise SettingsError(f"--regex: the pattern takes too long; {advice}") from None
+    found = [each for of_store in by_store for each in of_store]
     hits = [each for each in found if isinstance(each, Hit)]
     hits.sort(key=lambda hit: -hit.session.last_activity)
     return Results(hits, list(dict.fromkeys(each for each in found if isinstance(each, Problem))))

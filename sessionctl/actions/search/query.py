@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice
+from typing import Any
 
 from msgspec import Struct
 
 from sessionctl.model import Entry
 from sessionctl.model.errors import SettingsError
+from sessionctl.system import jsontext
 
 #: The longest text or pattern. The pieces of a long message overlap by more, since case folding
 #: can make three characters of one.
@@ -18,10 +21,12 @@ _OVERLAP = 3 * MAX_LENGTH
 _PIECE = 1 << 18
 _EXCERPTS = 3
 _BEFORE, _AFTER = 60, 140
+_PATIENCE = 2  # seconds that a pattern may spend on one piece
 
 _SPOKEN = frozenset({"text", "summary"})
 _TOOLS = frozenset({"tool-call", "tool-result"})
 _PUNCTUATION_AS_SPACE = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256))
+_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++')
 
 #: Who said it, and the text.
 Passage = tuple[str, str]
@@ -34,6 +39,10 @@ class Match(Struct, frozen=True, gc=False):
     text: str
     start: int
     end: int
+
+
+class SlowPatternError(Exception):
+    """It ends the whole search, where other errors cost one session or store."""
 
 
 def fold(text: str) -> str:
@@ -63,23 +72,38 @@ def passages(entries: Iterable[Entry], *, tools: bool = False) -> Iterator[Passa
                 yield entry.role, before
 
 
+def _unescaped(text: str) -> str:
+    """With JSON's escapes undone, wherever they stand."""
+    return _ESCAPES.sub(lambda run: jsontext.decode(f'"{run[0]}"'.encode(), jsontext.ANY), text)
+
+
+def _searcher(pattern: str) -> Callable[[str], Any]:
+    import regex  # unlike re, it can give up, and it folds case as a literal search does
+
+    try:
+        compiled = regex.compile(pattern, regex.IGNORECASE | regex.FULLCASE | regex.MULTILINE)
+    except (regex.error, ValueError, OverflowError, RecursionError) as error:
+        raise SettingsError(f"--regex: {pattern!r} is not a pattern ({error})") from None
+    return partial(compiled.search, timeout=_PATIENCE)
+
+
 class Query:
     def __init__(self, text: str, *, regex: bool = False, tools: bool = False) -> None:
         if not text.strip():
             raise SettingsError("there is no text to search for")
         if len(text) > MAX_LENGTH:
             raise SettingsError(f"the text is longer than the limit of {MAX_LENGTH:,} characters")
-        try:
-            self._pattern = re.compile(text, re.IGNORECASE | re.MULTILINE) if regex else None
-        except (re.error, OverflowError, RecursionError) as error:
-            raise SettingsError(f"--regex: {text!r} is not a pattern ({error})") from None
+        self._search = _searcher(text) if regex else None
         self.tools, self._folded = tools, fold(text)
         #: Whatever matches has all of these within its words. The likely rarest comes first.
         self.words = [] if regex else sorted(words(text), key=len, reverse=True)
 
     def _span(self, text: str) -> tuple[int, int] | None:
-        if self._pattern:
-            return match.span() if (match := self._pattern.search(text)) else None
+        if self._search:
+            try:
+                return match.span() if (match := self._search(text)) else None
+            except TimeoutError:
+                raise SlowPatternError from None
         folded = fold(text)
         if (start := folded.find(self._folded)) < 0:
             return None
@@ -94,13 +118,17 @@ class Query:
         first = bisect_right(lengths, start, key=folded_length) - 1
         return first, bisect_left(lengths, end, first, key=folded_length)
 
-    def excerpts(self, said: Iterable[Passage]) -> list[Match]:
+    def excerpts(self, said: Iterable[Passage], but: Container[Match] = ()) -> list[Match]:
         """The first few. Pieces overlap, so the same one can come twice."""
-        return [match for match, _ in islice(groupby(self._matches(said)), _EXCERPTS)]
+        distinct = (match for match, _ in groupby(self._matches(said)) if match not in but)
+        return list(islice(distinct, _EXCERPTS))
 
     def _matches(self, said: Iterable[Passage]) -> Iterator[Match]:
         for role, text in said:
-            if span := self._span(text):
+            span = self._span(text)
+            if not span and self.tools and "\\" in text:
+                span = self._span(text := _unescaped(text))  # a call is JSON, and a result may be
+            if span:
                 start, end = span[0], min(span[1], span[0] + MAX_LENGTH)
                 first = max(start - _BEFORE, 0)
                 yield Match(role, text[first : end + _AFTER], start - first, end - first)

@@ -1,30 +1,33 @@
 """A session's dialogue, from OpenCode's database or from a copy of its rows."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from sessionctl.model import Entry
+from sessionctl.model.errors import DamagedError
 from sessionctl.model.units import iso
 from sessionctl.stores.opencode.tables import LAYOUT
 from sessionctl.stores.rows.schema import Schema
-from sessionctl.stores.transcripts import content, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import content, jsonl, remnants
 from sessionctl.stores.transcripts.spills import Spills
 from sessionctl.system import database
-from sessionctl.system.jsontext import ANY, dig, number_or_none
+from sessionctl.system.jsontext import ANY, dig, number_or_none, text_or_none
 
 SPILLS = Spills(r"[Ss]aved to:? [^\n]{0,1000}?tool-output[/\\]+(tool_\w+)", "tool-output")
-_UNREADABLE = Entry("note", "text", "A damaged part of this conversation is left out.")
+_UNREADABLE = content.gap("A damaged part of this conversation is left out.")
 
 #: A message's time in milliseconds, and its entries.
 _Message = tuple[float, Iterator[Entry]]
 
 
-def _data(schema: Schema, table: str, rowid: int, column: str = "data") -> Any:
+def _cell(schema: Schema, table: str, rowid: int, column: str = "data") -> bytes:
     """Rows are put in order by their numbers and read one at a time, for they can be huge."""
     query = f"SELECT CAST({column} AS BLOB) FROM {table} WHERE rowid = ?"
-    return jsonl.parse(schema.db.execute(query, (rowid,)).get or b"", ANY)
+    return schema.db.execute(query, (rowid,)).get or b""
 
 
 def _time(milliseconds: Any) -> tuple[float, str | None]:
@@ -32,7 +35,7 @@ def _time(milliseconds: Any) -> tuple[float, str | None]:
     return number or 0, iso(number / 1000) if number else None
 
 
-def _part(role: str, part: Any, time: str | None) -> Iterator[Entry]:
+def _part(role: str, time: str | None, part: Any) -> Iterator[Entry]:
     match dig(part, "type"):
         case None:
             yield _UNREADABLE
@@ -57,11 +60,11 @@ def _classic(schema: Schema, session_id: str) -> Iterator[_Message]:
         return
 
     def entries(rowid: int, parts: list[int], time: str | None) -> Iterator[Entry]:
-        message = _data(schema, "message", rowid)
+        message = jsonl.parse(_cell(schema, "message", rowid), ANY)
         role = "user" if dig(message, "role") == "user" else "assistant"
         role = "summary" if dig(message, "summary") is True else role
         for part in parts:
-            yield from _part(role, _data(schema, "part", part), time)
+            yield from jsonl.entries_in(_cell(schema, "part", part), partial(_part, role, time))
 
     listed = "SELECT message_id, rowid FROM part WHERE session_id = ? ORDER BY message_id, id"
     grouped = groupby(database.select(schema.db, listed, (session_id,)), lambda row: row[0])
@@ -72,7 +75,7 @@ def _classic(schema: Schema, session_id: str) -> Iterator[_Message]:
         yield order, entries(rowid, parts.get(message_id, []), time)
 
 
-def _newer_entries(kind: str, data: Any, time: str | None) -> Iterator[Entry]:
+def _newer_entries(kind: str, time: str | None, data: Any) -> Iterator[Entry]:
     match kind if data is not None else None:
         case None:
             yield _UNREADABLE
@@ -81,7 +84,7 @@ def _newer_entries(kind: str, data: Any, time: str | None) -> Iterator[Entry]:
         case "assistant":
             yield from content.said("assistant", dig(data, "text"), time)
             for part in content.listed(dig(data, "content")):
-                yield from _part("assistant", part, time)
+                yield from _part("assistant", time, part)
         case "shell":
             yield from content.typed(f"!{content.as_text(dig(data, 'command'))}", time)
             yield content.returned("shell", dig(data, "output"), time)
@@ -101,18 +104,27 @@ def _newer(schema: Schema, session_id: str) -> Iterator[_Message]:
         rows = list(database.select(schema.db, query, (session_id,))) if schema.table(table) else []
         for rowid, created, kind in rows:
             order, time = _time(created)
-            yield order, _newer_entries(kind, _data(schema, table, rowid, column), time)
+            read = partial(_newer_entries, kind, time)
+            yield order, jsonl.entries_in(_cell(schema, table, rowid, column), read)
 
 
-def entries_in(path: str, session_id: str) -> Iterator[Entry]:
-    """Raises DamagedError."""
-    with database.reading(path) as db:
-        schema = Schema(db, LAYOUT)
-        both = _classic(schema, session_id), _newer(schema, session_id)
-        for _, entries in heapq.merge(*both, key=lambda message: message[0]):
-            yield from entries
+def entries_in(paths: Iterable[str], session_id: str) -> Iterator[Entry]:
+    """From the first of these databases that has the session."""
+    for path in paths:
+        try:
+            with database.reading(path) as db:
+                if db.execute("SELECT count(*) FROM session WHERE id = ?", (session_id,)).get:
+                    schema = Schema(db, LAYOUT)
+                    both = _classic(schema, session_id), _newer(schema, session_id)
+                    for _, entries in heapq.merge(*both, key=lambda message: message[0]):
+                        yield from entries
+                    return
+        except DamagedError as error:
+            raise DamagedError(f"{path}: {error}") from None
 
 
-def has_session(path: str, session_id: str) -> bool:
-    with database.reading(path) as db:
-        return bool(db.execute("SELECT count(*) FROM session WHERE id = ?", (session_id,)).get)
+def prompt_history(path: str) -> list[Remnant]:
+    """Its lines name no session."""
+    texts = (text_or_none(line.get("input")) for _, line in jsonl.records(path, jsonl.OBJECT))
+    prompts = (remnants.Prompt(None, text, None) for text in texts if text)
+    return list(remnants.from_prompts("opencode", path, prompts, ()))

@@ -3,13 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from sessionctl.model import DAY, ROWS, Entry, Policy, Progress, Retention, Root, Session
-from sessionctl.model.errors import SessionctlError
+from sessionctl.model import DAY, ROWS, Entry, Policy, Problem, Progress, Retention, Root, Session
+from sessionctl.model.errors import SessionctlError, attempt
 from sessionctl.stores import locating
 from sessionctl.stores.agents.layout import BELOW, Rule
 from sessionctl.stores.agents.with_rows import RowsSnapshot, RowsStore
@@ -19,6 +19,7 @@ from sessionctl.stores.rows.layout import Database
 
 if TYPE_CHECKING:
     from sessionctl.stores.rows.restoring import Rewrites
+    from sessionctl.stores.searchable import Remnant
 
 # Named one by one: a file such as opencode-backup.db is somebody's copy, and must not change.
 _CHANNELS = ("", "-stable", "-prod", "-beta", "-next", "-dev", "-local")
@@ -81,10 +82,14 @@ class OpenCodeStore(RowsStore):
 
         return OpenCodeSnapshot(self, policy, progress)
 
-    def survivors(self, session: Session) -> Mapping[str, str]:
+    @property
+    def _prompt_history(self) -> str:
         state = self.environment.get("XDG_STATE_HOME") or locating.home(".local", "state")
+        return os.path.join(state, self.name, "prompt-history.jsonl")
+
+    def survivors(self, session: Session) -> Mapping[str, str]:
         return {
-            os.path.join(glob.escape(state), self.name, "prompt-history.jsonl"): "prompt history",
+            glob.escape(self._prompt_history): "prompt history",
             "log": "logs, with some titles",
             "snapshot": "the contents of project files",
         }
@@ -96,10 +101,15 @@ class OpenCodeStore(RowsStore):
         from sessionctl.stores.opencode import conversation
 
         paths = [file.path for file in session.files if file.kind == ROWS]
-        for path in paths or [each.path for each in self.databases()]:
-            if conversation.has_session(path, session.id):
-                return conversation.entries_in(path, session.id)
-        return iter(())
+        paths = paths or [each.path for each in self.databases()]
+        return conversation.entries_in(paths, session.id)
+
+    def remnants(self, known: Container[str]) -> "Iterator[Remnant | Problem]":
+        if os.path.isfile(path := self._prompt_history):
+            from sessionctl.stores.opencode.conversation import prompt_history
+
+            found = attempt(prompt_history, path)
+            yield from [found] if isinstance(found, Problem) else found
 
     def conversation(
         self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False

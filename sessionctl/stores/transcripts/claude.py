@@ -32,6 +32,7 @@ class _Line(msgspec.Struct, rename="camel", gc=False):
     subtype: Any = None
     uuid: Any = None
     timestamp: Any = None
+    is_sidechain: Any = None
     is_meta: Any = None
     is_compact_summary: Any = None
     message: Any = None
@@ -69,6 +70,13 @@ def _entries(line: _Line) -> Iterator[Entry]:
     if queued and queued.get("commandMode") in (None, "prompt") and not queued.get("isMeta"):
         return content.from_blocks("user", queued.get("prompt"), time, _sift)
     return iter(())
+
+
+def _attributed(line: _Line) -> Iterator[Entry]:
+    """The first versions wrote a sub-agent's records into its parent's transcript."""
+    for entry in _entries(line):
+        is_brief = line.is_sidechain and entry.role == "user"
+        yield msgspec.structs.replace(entry, role="parent") if is_brief else entry
 
 
 def _given_title(file: jsonl.Skimmed) -> str | None:
@@ -111,7 +119,7 @@ class ClaudeReader(Reader):
     def facts(self, path: str) -> Facts:
         file = jsonl.Skimmed(path)
         records = file.having(b'"user"', b'"queued_command"', b'"local_command"')
-        prompt = first_prompt(e for r in records for e in _entries(msgspec.convert(r, _Line)))
+        prompt = first_prompt(e for r in records for e in _attributed(msgspec.convert(r, _Line)))
         return Facts(
             _given_title(file) or prompt,
             file.first_text("cwd"),
@@ -121,7 +129,7 @@ class ClaudeReader(Reader):
 
     def entries(self, paths: Sequence[str]) -> Iterator[Entry]:
         lines = (line for path in paths for _, line in jsonl.records(path, _LINE))
-        return once((line.uuid, _entries(line)) for line in lines)
+        return once((line.uuid, _attributed(line)) for line in lines)
 
     def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
         prompts = (_logged_prompt(line) for _, line in jsonl.records(path, jsonl.OBJECT))

@@ -1,10 +1,11 @@
 """Copilot CLI's events. A sub-agent's are in its session's file, marked with an `agentId`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from sessionctl.model import Entry, Session
-from sessionctl.stores.transcripts import content, jsonl
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts import content, jsonl, remnants
 from sessionctl.stores.transcripts.reader import (
     Needed,
     Reader,
@@ -56,6 +57,11 @@ class CopilotReader(Reader):
         for agent, records in groupby(_records(transcripts(session)), lambda r: r.get("agentId")):
             if agent:
                 yield from of_subagent(str(agent), (e for r in records for e in _entries(r)))
+
+    def remnants(self, path: str, known: Container[str]) -> Iterable[Remnant]:
+        texts = map(text_or_none, content.listed(dig(jsonl.document(path), "commandHistory")))
+        prompts = (remnants.Prompt(None, text, None) for text in texts if text)
+        return remnants.from_prompts("copilot", path, prompts, known)
 
 
 READER = CopilotReader()

@@ -1,18 +1,20 @@
 """Reading transcripts of any size. A torn or foreign line is ordinary, and is passed over."""
 
+import io
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import IO, Any, TypeVar
 
 import msgspec
 
+from sessionctl.model import Entry
 from sessionctl.model.errors import DamagedError
 from sessionctl.model.units import parse_iso
-from sessionctl.stores.transcripts.long_text import MAX_RECORD, PIECE, abridged
-from sessionctl.stores.transcripts.sources import opened
+from sessionctl.stores.transcripts.long_text import MAX_RECORD, PIECE, abridged, unabridged
+from sessionctl.stores.transcripts.sources import lending, opened
 from sessionctl.system import jsontext
 
 T = TypeVar("T")
@@ -72,11 +74,24 @@ def is_intact(path: str) -> bool:
     return all(line.isspace() or parse(line, OBJECT) is not None for _, line in _lines(path))
 
 
+def _abridged_file(path: str) -> bytearray:
+    with opened(path) as file:
+        return abridged(iter(partial(file.read, PIECE), b""), path, 0)[0]
+
+
 def document(path: str) -> Any:
     """A file that is one JSON value."""
-    with opened(path) as file:
-        text, _ = abridged(iter(partial(file.read, PIECE), b""), path, 0)
-    return jsontext.decode(text.removeprefix(b"\xef\xbb\xbf"), jsontext.ANY)
+    return jsontext.decode(_abridged_file(path).removeprefix(b"\xef\xbb\xbf"), jsontext.ANY)
+
+
+def entries_in(data: bytes, read: Callable[[Any], Iterator[Entry]]) -> Iterator[Entry]:
+    """What `read` makes of one JSON value of any length, or of None if that is damaged."""
+    if len(data) < _LONG_LINE:
+        yield from read(parse(data, jsontext.ANY))
+        return
+    name = f"value {id(data)}"
+    with lending({name: partial(io.BytesIO, data)}):
+        yield from unabridged(read(parse(_abridged_file(name), jsontext.ANY)))
 
 
 def _blocks(path: str) -> Iterator[bytes]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _REMNANTS = {
     "claude": ["history.jsonl"],
     "codex": ["history.jsonl"],
+    "copilot": ["command-history-state.json"],
     "gemini": ["tmp/*/logs.json", "tmp/*/checkpoint-*.json"],
     "qwen": ["tmp/*/logs.json"],
 }

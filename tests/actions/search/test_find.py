@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
-from sessionctl.actions.search import find
+from sessionctl.actions.search import find, query
 from sessionctl.state import paths
+from tests.support import agent_databases
 from tests.support.agents import NAMES, lines, uid
 
 A, B, C = uid(1), uid(2), uid(3)
@@ -114,6 +115,7 @@ def test_archived_leftovers_are_searched_but_cannot_be_resumed(agents, ctl, foun
     agents.file(f".claude/projects/-code-app/{A}/subagents/agent-a1.jsonl", said)
     ctl("tidy", "--yes")
     assert found("needle") == [A]
+    assert ctl.json("search", "needle")["sessions"][0]["resume"] is None
     assert "only leftovers" in ctl("resume", A, status=1).err
 
 
@@ -122,3 +124,57 @@ def test_stores_searched_side_by_side_give_the_same(agents, ctl, monkeypatch):
     in_turn = ctl.json("search", "run it")
     monkeypatch.setattr(find, "_LARGE_INDEX", -1)
     assert ctl.json("search", "run it") == in_turn
+
+
+def test_archived_leftovers_without_words_are_no_failure(proxy, ctl, found):
+    proxy.session("s", 1, texts=["a needle"])
+    proxy.companion("gone", {"m00003": "a stored result"}, 400)
+    ctl("tidy", "--yes", "--archive-after", "30d")
+    assert [each["archived"] for each in ctl.json("list")["sessions"]].count(True) == 1
+    assert found("needle") == ["s"]
+    assert found("needle", "--tools") == ["s"]
+
+
+def test_a_pattern_that_takes_too_long_ends_the_search(agents, ctl, monkeypatch):
+    monkeypatch.setattr(query, "_PATIENCE", 0.01)
+    agents.claude(A, prompt="a" * 200 + "!")
+    assert "takes too long" in ctl("search", "--regex", "(a|aa)+$", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("store", "path", "content"),
+    [
+        (
+            "opencode",
+            ".local/state/opencode/prompt-history.jsonl",
+            lines([{"input": "run this"}, {"input": "run that"}]),
+        ),
+        (
+            "copilot",
+            ".copilot/command-history-state.json",
+            {"commandHistory": ["run this", "run that"]},
+        ),
+    ],
+)
+def test_a_history_without_ids_answers_only_for_prompts_that_no_session_has(
+    agents, ctl, home, store, path, content
+):
+    getattr(agent_databases, store)(home, A, 1, prompt="run this")
+    agents.file(path, content)
+    sessions = ctl.json("search", "run th")["sessions"]
+    assert [(s["source"], [m["text"] for m in s["matches"]]) for s in sessions] == [
+        ("session", ["run this"]),
+        ("prompt-history", ["run that"]),
+    ]
+
+
+@pytest.mark.parametrize("store", ["opencode", "copilot"])
+def test_a_store_with_rows_is_searched_in_place_and_archived(ctl, found, home, store):
+    getattr(agent_databases, store)(home, A, prompt="the Websocket leaks")
+    assert found("WEBSOCK") == [A]
+    ctl("archive", A)
+    shutil.rmtree(paths.cache_dir())
+    assert found("WEBSOCK") == [A]
+    assert found("all green", status=1) == []
+    assert found("all green", "--tools") == [A]
+    assert found("BOOKKEEPING", "--tools", status=1) == []

@@ -11,6 +11,7 @@ from sessionctl.state import paths
 from sessionctl.stores.bili.store import BiliStore
 from sessionctl.system.locks import locked
 from sessionctl.vault import unpack
+from tests.support.agent_databases import opencode, sql
 from tests.support.agents import NAMES, uid
 from tests.support.marks import needs_modes
 
@@ -159,3 +160,10 @@ def test_a_parents_entry_outlives_archiving_after_a_sub_agent_has_joined(agents,
     ctl("tidy", "--yes")
     found("run it")
     assert reads == [A, B]
+
+
+def test_an_answer_that_grows_in_its_row_is_noticed(found, home):
+    path = opencode(home, "ses_a")
+    assert found("done") == ["ses_a"]
+    sql(path, "UPDATE part SET data = replace(data, 'Done.', 'Done, with grapes.')")
+    assert found("grapes") == ["ses_a"]

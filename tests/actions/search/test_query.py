@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,3 +56,13 @@ def test_a_phrase_is_found_across_the_pieces_of_a_message_but_not_across_message
     entries.append(Entry("user", "text", " four"))
     assert len(Query("two").excerpts(passages(entries))) == 1
     assert Query("three four").excerpts(passages(entries)) == []
+
+
+def test_a_pattern_folds_case_as_text_does():
+    assert marked(Query("STRASSE [0-9]", regex=True), "Straße 5") == ["Straße 5"]
+
+
+@pytest.mark.parametrize("asked", ['echo "a"', "C:\\tmp", "CAFÉ 😀", "one\ntwo"])
+def test_a_tool_call_is_found_by_what_it_means_and_not_only_as_json(asked):
+    call = json.dumps({"run": 'echo "a" C:\\tmp café 😀 \ud83d one\ntwo'})
+    assert [text.lower() for text in marked(Query(asked, tools=True), call)] == [asked.lower()]

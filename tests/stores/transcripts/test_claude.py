@@ -126,3 +126,9 @@ def test_a_sub_agents_brief_is_not_the_users():
     main = claude(user("how many?"))
     assert main.said(helper) == [("user", "how many?")]
     assert main.said(helper, subagents=True)[1:] == [("parent", "count them"), ("assistant", "two")]
+
+
+def test_a_sub_agents_brief_within_the_transcript_is_not_the_users():
+    transcript = claude(user("the brief", isSidechain=True), user("mine", isSidechain=False))
+    assert transcript.said() == [("parent", "the brief"), ("user", "mine")]
+    assert transcript.facts.title == "mine"
