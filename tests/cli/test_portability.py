@@ -10,6 +10,7 @@ import pytest
 
 from sessionctl.state import audit, cache
 from sessionctl.system import native
+from tests.support.database import Database
 from tests.support.marks import WINDOWS, needs_folder_links
 from tests.support.running import command, holding_open, spawn, tree
 
@@ -81,9 +82,12 @@ def test_gc_does_not_delete_through_a_folder_link(proxy, ctl, temp):
 
 def test_a_root_with_the_long_path_prefix_is_swept(proxy, ctl, monkeypatch):
     path = proxy.session("s")
+    with Database(proxy.sessions) as database:
+        database.session("in rows")
     monkeypatch.setenv("BILI_SESSIONS_DIR", "\\\\?\\" * WINDOWS + str(proxy.sessions))
     ctl("gc")
     assert not path.exists()
+    assert database.ids() == set()
 
 
 def test_chinese_is_utf_8_in_a_pipe(proxy):

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from sessionctl.system import native
 from tests.support.agents import NAMES, lines, stamp, uid
 from tests.support.frames import rewrite
-from tests.support.marks import needs_proc
 from tests.support.running import dead_pid, holding_lock, refuse, tree
 
 A, B, C = uid(1), uid(2), uid(3)
@@ -165,16 +165,11 @@ def test_logs_stay_while_something_that_may_mention_them_is_unreadable(
     assert log.exists()
 
 
-def own_ticks():
-    with open("/proc/self/stat") as status:
-        return status.read().rpartition(")")[2].split()[19]
-
-
 @pytest.mark.parametrize("name", ["qwen", "claude"])
 @pytest.mark.parametrize(
     ("marker", "age", "live"),
     [
-        (lambda: {"pid": os.getpid(), "procStart": own_ticks()}, 40, True),
+        (lambda: {"pid": os.getpid(), "procStart": "77"}, 40, True),
         (lambda: {"pid": os.getpid(), "procStart": "1"}, 40, False),
         (lambda: {"pid": os.getpid(), "startedAt": 1}, 40, False),
         (lambda: {"pid": dead_pid()}, 0.5, False),
@@ -183,8 +178,8 @@ def own_ticks():
         (lambda: {"pid": dead_pid(), "pidDomain": "linux:00:pid:[1]"}, 2, False),
     ],
 )
-@needs_proc
-def test_pid_markers(agents, ctl, name, marker, age, live):
+def test_pid_markers(agents, ctl, monkeypatch, name, marker, age, live):
+    monkeypatch.setattr(native, "start_ticks", {os.getpid(): "77"}.get)
     path = getattr(agents, name)(A, age)
     agents.file(f".{name}/sessions/1.json", marker() | {"sessionId": A})
     ctl("archive", A, status=int(live))

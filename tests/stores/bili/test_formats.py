@@ -14,6 +14,7 @@ from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import codec, content, names
 from sessionctl.system import jsontext
 from tests.support.frames import KEY, compressed, encrypted, rewrite
+from tests.support.marks import posix_only
 from tests.support.running import spawn
 
 
@@ -137,6 +138,7 @@ def test_a_file_past_the_size_limit_is_refused(home, monkeypatch):
         codec.read_json(str(write(home / "f", bytes(101), 0)), None)
 
 
+@posix_only("resource limits")
 def test_a_zstd_bomb_is_refused_under_a_memory_cap(proxy):
     packer = zstandard.ZstdCompressor().compressobj()
     bomb = packer.compress(b"{") + b"".join(packer.compress(b" " * 2**24) for _ in range(64))

@@ -12,7 +12,7 @@ from sessionctl.system import database_writer, native
 from tests.stores.bili.conftest import scanned, untouched
 from tests.support import standin
 from tests.support.database import Database
-from tests.support.marks import posix_only
+from tests.support.marks import not_on_wine, posix_only
 from tests.support.running import after_the_scan, bystander, dead_pid
 
 loses_open_files = posix_only("way to delete a file that is open")
@@ -83,6 +83,7 @@ def test_a_full_vacuum_waits_for_the_proxy_to_stop(proxy, ctl):
     assert built.path.stat().st_size < 200_000
 
 
+@not_on_wine("Restart Manager to tell another's handle from our own")
 def test_a_full_vacuum_gives_way_to_a_proxy_that_starts(proxy, ctl, monkeypatch):
     built = bulky(proxy, incremental=False)
     with built:

@@ -1,6 +1,7 @@
 """gc beside running proxies, which are small servers on loopback here."""
 
 import os
+import socket
 import time
 from datetime import UTC, datetime
 
@@ -118,6 +119,15 @@ def test_an_early_build_wrote_only_its_url(proxy, ctl):
             proxy.state / "proxy-origin", server.url.replace("127.0.0.1", "localhost").encode(), 0
         )
         assert ctl.reasons() == {"held": "live"}
+    assert ctl.reasons() == {}
+
+
+def test_a_refusal_that_comes_as_late_as_on_windows_is_not_silence(proxy, ctl, monkeypatch):
+    def connect(address, timeout, *_):
+        raise ConnectionRefusedError if timeout > 2.1 else TimeoutError
+
+    monkeypatch.setattr(socket, "create_connection", connect)
+    write(proxy.state / "proxy-origin", b"http://127.0.0.1:8787", 0)
     assert ctl.reasons() == {}
 
 

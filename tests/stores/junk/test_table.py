@@ -107,11 +107,10 @@ def test_the_shared_folder_itself_may_be_a_link(yard, monkeypatch):
     assert yard.offered("pi") == [yard.home / "linked" / name]
 
 
-@needs_root
 @pytest.mark.parametrize("level", range(5))
-def test_nothing_of_or_below_another_users_is_taken(yard, level):
+def test_nothing_of_or_below_another_users_is_taken(yard, monkeypatch, level):
     task = yard.task(A)
-    os.chown([task, *task.parents][level], 12345, -1)
+    monkeypatch.setattr(native, "is_mine", lambda path: path != str([task, *task.parents][level]))
     assert yard.offered("claude") == []
     assert yard.survey("claude").files == {}
 
