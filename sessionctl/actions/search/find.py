@@ -54,15 +54,14 @@ class _StoreSearch:
         self._progress, self._source = progress, workspace.vault.source
         self._homes = workspace.scan(None, progress)
 
-    def _answers(self) -> Iterator[tuple[Copy, list[Match] | None]]:
+    def _answers(self) -> Iterator[index.Answer]:
         chosen = self._selection.apply(self._workspace.listed(self._homes))
         if self._query.tools or self._source:
             copies = (copy for listed in chosen for copy in copies_of(listed))
             yield from ((copy, None) for copy in copies if copy.archive or not self._source)
             return
-        for known in map(index.Index, self._homes):
-            known.refresh(chosen, self._progress)
-            yield from known.answers(self._query, chosen)
+        for home in self._homes:
+            yield from index.Index(home, chosen).answers(self._query, self._progress)
 
     def _hits(self, matching: Iterable[tuple[Copy, list[Match]]]) -> Iterator[Hit]:
         """One a session, from the latest of its copies that match."""

@@ -1,12 +1,13 @@
-"""One file of the index: blocks of text, then a table of them. It is only ever replaced whole.
+"""One file of the index: blocks, pages, then a table of them. It is only ever replaced whole.
 
-A block is the distinct words of up to a megabyte of one session, and then that text, compressed.
-Most blocks are ruled out by their words, and never decompressed.
+A block is up to a megabyte of one session's text, compressed. A page has a line for each of
+several blocks, with its distinct words. Those rule out most blocks, which are then never read.
 """
 
 import os
 import struct
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
@@ -21,18 +22,14 @@ from sessionctl.system.writing import discard
 
 #: Tells one state of one copy of a session from every other.
 Mark = int | str
+#: The number of a session's first block, and of the one after its last.
+Blocks = tuple[int, int]
 
 _BLOCK = 1 << 20
+# A larger page would be read into fresh memory, which takes longer than searching it.
+_PAGE = 1 << 16
 _FOOTER = struct.Struct("<II")  # the table's length and checksum
 _SEED = zlib.crc32(f"sessionctl {__version__} search".encode())
-
-
-class Block(Struct, frozen=True, array_like=True, gc=False):
-    offset: int
-    words_length: int
-    words_checksum: int
-    text_length: int
-    text_checksum: int
 
 
 class Indexed(Struct, frozen=True, array_like=True, gc=False):
@@ -40,52 +37,118 @@ class Indexed(Struct, frozen=True, array_like=True, gc=False):
 
     key: str
     marks: tuple[Mark, ...]
-    blocks: tuple[Block, ...] | None  # None if it has to be read afresh each time
+    blocks: Blocks | None  # None if it has to be read afresh each time
 
 
-_TABLE = msgspec.msgpack.Decoder(list[Indexed])
+class _Span(Struct, frozen=True, array_like=True, gc=False):
+    offset: int
+    length: int
+    checksum: int | None = None
+
+
+class _Table(Struct, array_like=True):
+    sessions: list[Indexed] = []
+    blocks: list[_Span] = []
+    pages: list[tuple[int, _Span]] = []  # each after the number of its first block
+
+
+_TABLE = msgspec.msgpack.Decoder(_Table)
 _PASSAGES = msgspec.msgpack.Decoder(list[Passage])
 
 
 class Shard:
-    """An open shard. Reading a block raises OSError or DamagedError."""
+    """An open shard. Its methods raise OSError or DamagedError."""
 
     def __init__(self, file: BinaryIO | None) -> None:
         self._file = file
+        self._page: tuple[_Span | None, list[bytes]] = None, []
         try:
             end = file.seek(0, os.SEEK_END) - _FOOTER.size if file else -1
-            length, checksum = _FOOTER.unpack(self._read(end, _FOOTER.size))
-            self.table = _TABLE.decode(self._read(end - length, length, checksum))
+            length, checksum = _FOOTER.unpack(self._read(_Span(end, _FOOTER.size)))
+            self._table = _TABLE.decode(self._read(_Span(end - length, length, checksum)))
         except (OSError, DamagedError, msgspec.DecodeError, struct.error):
-            self.table = []
+            self._table = _Table()
+        self.sessions = self._table.sessions
 
-    def _read(self, offset: int, length: int, checksum: int | None = None) -> bytes:
-        if not self._file or offset < 0:
+    def _read(self, span: _Span) -> bytes:
+        if not self._file or span.offset < 0:
             raise DamagedError("the index is cut short")
-        self._file.seek(offset)
-        data = self._file.read(length)
-        if checksum not in (None, zlib.crc32(data, _SEED)):
+        self._file.seek(span.offset)
+        data = self._file.read(span.length)
+        if span.checksum not in (None, zlib.crc32(data, _SEED)):
             raise DamagedError("the index does not match its checksum")
         return data
 
-    def raw(self, blocks: Iterable[Block]) -> Iterator[tuple[bytes, bytes]]:
-        return ((self._words(block), self._text(block)) for block in blocks)
+    def _lines(self, page: _Span) -> list[bytes]:
+        if page is not self._page[0]:
+            self._page = page, self._read(page).split(b"\n")
+        return self._page[1]
 
-    def _words(self, block: Block) -> bytes:
-        return self._read(block.offset, block.words_length, block.words_checksum)
+    def having(self, wanted: Sequence[bytes]) -> set[int]:
+        """The blocks with each of the wanted words, or parts of words."""
+        found = set()
+        for first, page in self._table.pages:
+            lines: Iterable[tuple[int, bytes]] = enumerate(self._lines(page), first)
+            for word in wanted:
+                lines = [(number, line) for number, line in lines if line.find(word) >= 0]
+            found.update([number for number, _ in lines])
+        return found
 
-    def _text(self, block: Block) -> bytes:
-        return self._read(block.offset + block.words_length, block.text_length, block.text_checksum)
-
-    def having(self, blocks: Iterable[Block], wanted: Sequence[bytes]) -> list[Block]:
-        """Those with each of the wanted words, or parts of words."""
-        return [block for block in blocks if all(map(self._words(block).__contains__, wanted))]
-
-    def passages(self, blocks: Iterable[Block]) -> Iterator[Passage]:
+    def passages(self, numbers: Iterable[int]) -> Iterator[Passage]:
         import zstandard
 
-        for block in blocks:
-            yield from _PASSAGES.decode(zstandard.decompress(self._text(block)))
+        for number in numbers:
+            text = zstandard.decompress(self._read(self._table.blocks[number]))
+            yield from _PASSAGES.decode(text)
+
+    def packed(self, blocks: Blocks) -> Iterator[tuple[bytes, bytes]]:
+        """As `pack` gave them."""
+        pages = self._table.pages
+        for number in range(*blocks):
+            first, page = pages[bisect_right(pages, number, key=lambda each: each[0]) - 1]
+            yield self._lines(page)[number - first], self._read(self._table.blocks[number])
+
+
+class Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._table = file, _Table()
+        self._lines: list[bytes] = []  # of the page to come
+        self._page_size = 0
+
+    def _write(self, data: bytes) -> _Span:
+        span = _Span(self._file.tell(), len(data), zlib.crc32(data, _SEED))
+        self._file.write(data)
+        return span
+
+    def _end_page(self) -> None:
+        if self._lines:
+            first = len(self._table.blocks) - len(self._lines)
+            self._table.pages.append((first, self._write(b"\n".join(self._lines))))
+            self._lines, self._page_size = [], 0
+
+    def add(self, packed: Iterable[tuple[bytes, bytes]]) -> Blocks:
+        """If `packed` raises, nothing of it stays."""
+        table, lines, page_size = self._table, self._lines[:], self._page_size
+        offset, first, pages = self._file.tell(), len(table.blocks), len(table.pages)
+        try:
+            for distinct, text in packed:
+                table.blocks.append(self._write(text))
+                self._lines.append(distinct)
+                self._page_size += len(distinct)
+                if self._page_size >= _PAGE:
+                    self._end_page()
+        except Exception:
+            self._file.truncate(self._file.seek(offset))
+            del table.blocks[first:], table.pages[pages:]
+            self._lines, self._page_size = lines, page_size
+            raise
+        return first, len(table.blocks)
+
+    def finish(self, sessions: list[Indexed]) -> None:
+        self._end_page()
+        self._table.sessions = sessions
+        span = self._write(msgspec.msgpack.encode(self._table))
+        self._file.write(_FOOTER.pack(span.length, span.checksum))
 
 
 @contextmanager
@@ -99,8 +162,8 @@ def reading(path: str) -> Iterator[Shard]:
         yield Shard(file)
 
 
-def by_mark(table: Iterable[Indexed]) -> dict[tuple[str, Mark], Indexed]:
-    return {(indexed.key, mark): indexed for indexed in table for mark in indexed.marks}
+def by_mark(sessions: Iterable[Indexed]) -> dict[tuple[str, Mark], Indexed]:
+    return {(indexed.key, mark): indexed for indexed in sessions for mark in indexed.marks}
 
 
 def drop(path: str) -> None:
@@ -119,23 +182,10 @@ def _batches(said: Iterable[Passage]) -> Iterator[list[Passage]]:
         yield batch
 
 
-def packed(said: Iterable[Passage]) -> Iterator[tuple[bytes, bytes]]:
+def pack(said: Iterable[Passage]) -> Iterator[tuple[bytes, bytes]]:
     """The words and the text of each block."""
     import zstandard
 
     for batch in _batches(said):
         distinct = set().union(*[words(text) for _, text in batch])
         yield b" ".join(distinct), zstandard.compress(msgspec.msgpack.encode(batch), 1)
-
-
-def write_block(file: BinaryIO, distinct: bytes, text: bytes) -> Block:
-    offset = file.tell()
-    file.writelines((distinct, text))
-    return Block(
-        offset, len(distinct), zlib.crc32(distinct, _SEED), len(text), zlib.crc32(text, _SEED)
-    )
-
-
-def write_table(file: BinaryIO, table: Sequence[Indexed]) -> None:
-    data = msgspec.msgpack.encode(table)
-    file.writelines((data, _FOOTER.pack(len(data), zlib.crc32(data, _SEED))))

@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from sessionctl.actions import opening
-from sessionctl.actions.search import copies, index, rewriting
+from sessionctl.actions.search import copies, index, rewriting, shard
 from sessionctl.state import paths
 from sessionctl.stores.bili.store import BiliStore
 from sessionctl.system.locks import locked
@@ -85,10 +85,10 @@ def test_an_entry_outlives_compression_in_place(agents, found, reads):
 def test_damage_is_a_miss_and_is_mended(agents, found, reads, place):
     agents.claude(A, prompt="apples")
     found("apples")
-    (shard,) = shards()
-    data = bytearray(shard.read_bytes())
+    (path,) = shards()
+    data = bytearray(path.read_bytes())
     data[int(len(data) * place)] ^= 0xFF
-    shard.write_bytes(data)
+    path.write_bytes(data)
     assert found("apples") == found("apples") == [A]
     reads.clear()
     assert (found("apples"), reads) == ([A], [])
@@ -150,9 +150,9 @@ def test_purge_erases_the_text_and_what_a_killed_run_left(agents, ctl, found):
 @needs_modes
 def test_it_is_private(agents, found):
     agents.claude(A), found("run it")
-    (shard,) = shards()
-    assert shard.stat().st_mode & 0o777 == 0o600
-    assert shard.parent.stat().st_mode & 0o777 == 0o700
+    (path,) = shards()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert path.parent.stat().st_mode & 0o777 == 0o700
 
 
 def test_a_parents_entry_outlives_archiving_after_a_sub_agent_has_joined(agents, ctl, found, reads):
@@ -167,3 +167,21 @@ def test_an_answer_that_grows_in_its_row_is_noticed(found, home):
     assert found("done") == ["ses_a"]
     sql(path, "UPDATE part SET data = replace(data, 'Done.', 'Done, with grapes.')")
     assert found("grapes") == ["ses_a"]
+
+
+def test_many_blocks_and_pages_outlive_a_rewrite_and_a_session_that_does_not_fit(
+    agents, found, reads, monkeypatch
+):
+    monkeypatch.setattr(index, "_SHARDS", 1)
+    monkeypatch.setattr(shard, "_BLOCK", 1)
+    monkeypatch.setattr(shard, "_PAGE", 30)
+    monkeypatch.setattr(rewriting, "_MAX_SESSION_BYTES", 500)
+    fruits = {uid(n): f"fruit{n}" for n in range(8)}
+    for name, fruit in fruits.items():
+        agents.claude(name, prompt=fruit)
+    fruits[uid(3)] = "x" * 900
+    agents.claude(uid(3), prompt=fruits[uid(3)])
+    found("done"), agents.claude(uid(9)), found("done")
+    reads.clear()
+    assert [found(fruit) for fruit in fruits.values()] == [[name] for name in fruits]
+    assert set(reads) == {uid(3)}
