@@ -55,6 +55,8 @@ def stream(
         raise SettingsError(
             "a URL needs --request FILE; a file takes neither that nor --api-key-env"
         )
+    # Windows' shells leave a ~ as it is.
+    source, request = os.path.expanduser(source), request and os.path.expanduser(request)
     idle = parsed("--idle-timeout", idle_timeout, _seconds)
     lifetime = parsed("--max-time", max_time, _seconds) if max_time else inf
     # Checked first: a live answer that could not be saved would be lost.

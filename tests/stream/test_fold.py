@@ -259,6 +259,12 @@ def test_standard_input_to_a_file(home):
     )
 
 
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(home, ctl):
+    (home / "dump.sse").write_bytes(HELLO + STOP)
+    assert ctl.json("stream", "~/dump.sse")["stream"]["status"] == "complete"
+    ctl("stream", "~/dump.sse", "-o", "~/dump.sse", status=2)
+
+
 def test_max_time_ends_a_pipe_that_stays_open():
     line = command("stream", "-", "--max-time", "0.5")
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
