@@ -67,7 +67,8 @@ def resolve(query: str, listed: Sequence[Listed], what: str = "session") -> List
     if len(matches := titled or matches) == 1:
         return matches[0]
     if not matches:
-        raise NotFoundError(f"no {what} matches {query!r}; sessionctl list shows what there is")
+        advice = "sessionctl list shows what there is, and sessionctl search finds what was said"
+        raise NotFoundError(f"no {what} matches {query!r}; {advice}")
     twins = len({(match.store.name, match.session.id) for match in matches}) < len(matches)
 
     def line(match: Listed) -> str:

@@ -9,7 +9,7 @@ from sessionctl.model import File, Item, Outcome, Problem, Reason
 from sessionctl.model.errors import cause_of
 from sessionctl.state.audit import AuditLog
 from sessionctl.system import native, writing
-from sessionctl.system.files import if_unchanged
+from sessionctl.system.files import if_unchanged, is_link
 
 CHANGED = Reason("changed", "it changed since the scan")
 FAILED = Reason("failed", "a part of it could not be removed")
@@ -61,7 +61,8 @@ class Unlinker:
 
 
 def prune(folders: Iterable[str]) -> None:
-    """Deepest first. rmdir refuses a folder with anything in it, and a link."""
+    """Deepest first. rmdir refuses a folder with anything in it, but would cut a junction."""
     for folder in sorted(folders, reverse=True):
-        with suppress(OSError):
-            os.rmdir(folder)
+        if not is_link(folder):
+            with suppress(OSError):
+                os.rmdir(folder)

@@ -20,7 +20,7 @@ _RETENTION = ("general", "sessionRetention")
 class GeminiStore(AgentStore):
     name = "gemini"
     title = "Gemini CLI"
-    variables = ("GEMINI_CLI_HOME", "GEMINI_CLI_SYSTEM_SETTINGS_PATH")
+    variables = ("GEMINI_CLI_HOME", *settings.variables("GEMINI_CLI"))
     default_home = (".gemini",)
     likely_homes = (".gemini*/.gemini",)
     resume = ("gemini", "--resume")

@@ -45,7 +45,7 @@ def _project_folder(project: str) -> str:
 class QwenStore(AgentStore):
     name = "qwen"
     title = "Qwen Code"
-    variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR", "QWEN_CODE_SYSTEM_SETTINGS_PATH")
+    variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR", *settings.variables("QWEN_CODE"))
     archived_folder = "archive"
     default_home = (".qwen",)
     likely_homes = (".qwen*",)

@@ -22,6 +22,11 @@ def of_project(project: str | None, *parts: str) -> Settings:
     return read(project, *parts) if project and os.path.isabs(project) else {}
 
 
+def variables(prefix: str) -> tuple[str, str]:
+    """Those that move the files of `machine_layers`."""
+    return f"{prefix}_SYSTEM_SETTINGS_PATH", f"{prefix}_SYSTEM_DEFAULTS_PATH"
+
+
 def machine_layers(prefix: str, name: str, mac_name: str) -> tuple[Settings, Settings]:
     """The defaults and the overrides of Gemini CLI, or of Qwen Code, which is a fork of it."""
     folder = by_os(
@@ -29,9 +34,8 @@ def machine_layers(prefix: str, name: str, mac_name: str) -> tuple[Settings, Set
         macos=f"/Library/Application Support/{mac_name}",
         windows=rf"C:\ProgramData\{name}",
     )
-    overrides = os.environ.get(f"{prefix}_SYSTEM_SETTINGS_PATH")
+    overrides, defaults = map(os.environ.get, variables(prefix))
     overrides = overrides or os.path.join(folder, "settings.json")
-    defaults = os.environ.get(f"{prefix}_SYSTEM_DEFAULTS_PATH")
     defaults = defaults or os.path.join(os.path.dirname(overrides), "system-defaults.json")
     return read(defaults), read(overrides)
 
