@@ -44,6 +44,10 @@ class Scanned:
         self._workspace, self.store, self.snapshot = workspace, store, snapshot
         self.inventory = snapshot.inventory
 
+    @property
+    def vault(self) -> Vault:
+        return self._workspace.vault
+
     @cached_property
     def is_present(self) -> bool:
         return any(os.path.isdir(root.path) for root in self.store.roots)
@@ -60,7 +64,7 @@ class Scanned:
     def copies(self) -> dict[str, list[Archive]]:
         """By session key, the latest last. A store's first home lists those of unknown homes."""
         siblings = [store for store in self._workspace.stores if store.name == self.store.name]
-        archives = self._workspace.vault.archives(self.store.name)
+        archives = self.vault.archives(self.store.name)
         owners = {
             home: next((store for store in siblings if is_home_of(store, home)), None)
             for home in {archive.head.home for archive in archives}
@@ -151,7 +155,8 @@ class Workspace:
     def vault(self) -> Vault:
         return Vault(self.settings.archive_to.value, self._source)
 
-    def _trying(self, name: str, work: Callable[[], T]) -> T | None:
+    def trying(self, name: str, work: Callable[[], T]) -> T | None:
+        """Work on one store. If it fails among several, that is noted and the result is None."""
         try:
             return work()
         except (SessionctlError, OSError) as error:
@@ -167,7 +172,7 @@ class Workspace:
         found: dict[tuple[str, str], Store] = {}
         for name in self.names:
             for home in (None, *self.settings.homes.get(name, ())):
-                if store := self._trying(name, partial(stores.open_store, name, home)):
+                if store := self.trying(name, partial(stores.open_store, name, home)):
                     found.setdefault((name, os.path.realpath(store.home)), store)
         volumes.note({root.path for store in found.values() for root in store.roots})
         return list(found.values())
@@ -184,7 +189,7 @@ class Workspace:
             layer = proxy.gc_settings() if isinstance(proxy, ConfiguredStore) else {}
             return self.settings.limits(older_than, max_tokens, layer)
 
-        if (limits := self._trying(name, with_proxy)) is None:
+        if (limits := self.trying(name, with_proxy)) is None:
             self.stores[:] = [store for store in self.stores if store.name != name]
         return limits or own
 
@@ -221,7 +226,7 @@ class Workspace:
         """Without a policy, only what a list of sessions needs."""
         found: list[Scanned] = []
         for store in self.stores:
-            if snapshot := self._trying(store.name, partial(store.scan, policy, progress)):
+            if snapshot := self.trying(store.name, partial(store.scan, policy, progress)):
                 found.append(Scanned(self, store, snapshot))
         for name in self.names:
             if len(siblings := [each for each in found if each.store.name == name]) > 1:

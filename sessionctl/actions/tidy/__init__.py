@@ -27,6 +27,7 @@ from sessionctl.engine.remove import carry_out
 from sessionctl.engine.run import Run, running
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import (
+    ByteCount,
     Hold,
     Outcome,
     Policy,
@@ -63,6 +64,27 @@ def _changes(step: Step, outcome: Outcome) -> list[Change]:
         if done.written or step.action != "backup"
     ]
     return changes + by_owner(step, [item for item in outcome.items if item.kind == "database"])
+
+
+class _Overall:
+    """Progress through the bytes of all steps, so that the time left is that of the whole run."""
+
+    def __init__(self, steps: Sequence[Step], progress: Progress) -> None:
+        self._progress, self._before = progress, 0
+        self._total = ByteCount(sum(map(self._size, steps)))
+
+    @staticmethod
+    def _size(step: Step) -> int:
+        copies = step.action not in ("collect", "expire")
+        return sum(removal.size for removal in step.plan.removals) if copies else 0
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        if isinstance(total, ByteCount):
+            done, total = min(self._before + done, self._total), self._total
+        self._progress(label, done, total)
+
+    def finish(self, step: Step) -> None:
+        self._before += self._size(step)
 
 
 class _Tidier:
@@ -127,7 +149,7 @@ def tidy(
             [change for step in steps for change in expected(step)],
             [],
             Outcome(kept=kept, failed=list(workspace.failed)),
-            gc.holds_of(scanned, collecting),
+            gc.holds_of([step.scanned for step in steps if step.action == "collect"], collecting),
             gc.notes_on(collecting),
         )
         if dry_run:
@@ -139,12 +161,13 @@ def tidy(
             shutil.rmtree(paths.cache_dir(), ignore_errors=True)
         going = [session for plan in collecting for session in plan.sessions]
         index.warm(scanned, going, progress, packing=bool(report.expected))
-        with running(progress) as run:
+        with running(overall := _Overall(steps, progress)) as run:
             tidier = _Tidier(workspace, policy, flags, run)
             for step in (step for step in steps if not run.stopped()):
                 with failing_alone(outcome, step.scanned.store.home):
                     outcome.add(done := tidier.carry_out(step))
                     changes += _changes(step, done)
+                overall.finish(step)
             outcome.interrupted = run.stopped()
             gc.record_run(outcome, report.holds, run)
     return replace(report, changes=changes, outcome=outcome, warning=gc.unlogged(run))

@@ -1,7 +1,7 @@
 """tidy's plan, and what each of its steps is expected to free."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 from msgspec import Struct
@@ -136,7 +136,7 @@ class Planner:
                 removals.append(Removal("expired-trash", files=archive.files, owner=sessions[0].id))
         return Plan(scanned.store.name, removals, kept)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> list[Step]:
         collected = plans.collecting(self._scanned, self._policy)
         archived = self.archive(collected)
         leaving = {session.key for plan in (collected, archived) for session in plan.sessions}
@@ -147,7 +147,7 @@ class Planner:
             self.backup(leaving, collected),
             self.expire(),
         )
-        return (Step(action, self._scanned, p) for action, p in zip(ACTIONS, found, strict=True))
+        return [Step(action, self._scanned, p) for action, p in zip(ACTIONS, found, strict=True)]
 
 
 def plan(
@@ -158,13 +158,11 @@ def plan(
     progress: Progress,
 ) -> list[Step]:
     """Every store's collecting comes first, then the smallest archive: a full disk needs that."""
-    steps = [
-        step
-        for home in scanned
-        for step in Planner(
-            workspace, home, workspace.tidy_rules(home.store, flags), policy, progress
-        ).steps()
-    ]
+    steps: list[Step] = []
+    for home in scanned:
+        rules = workspace.tidy_rules(home.store, flags)
+        planner = Planner(workspace, home, rules, policy, progress)
+        steps += workspace.trying(home.store.name, planner.steps) or ()
 
     def turn(step: Step) -> tuple[int, int]:
         smallest = (
