@@ -57,8 +57,12 @@ def _contains(beginnings: _Beginnings, older: Manifest) -> bool:
 
 
 class _ArchiveSaver:
-    def __init__(self, store: str, folder: str, purpose: Purpose, keep_removed: float) -> None:
+    def __init__(
+        self, store: str, folder: str, purpose: Purpose, keep_removed: float = inf
+    ) -> None:
         self.label, self.folder = _LABELS[purpose], folder
+        writing.prepare_folder(folder)
+        volumes.note([os.path.dirname(folder)])
         self._store, self._purpose, self._keep_removed = store, purpose, keep_removed
         self._manifests: dict[str, Manifest] = {}
 
@@ -91,8 +95,9 @@ class Packer(_ArchiveSaver):
         self._roots = sorted(store.roots, key=lambda root: -len(root.path))
         self._anywhere = {*scanned.in_place, *scanned.copies}
         self._found_equal: dict[str, str] = {}
-        writing.prepare_folder(self.folder)
-        volumes.note([destination])
+        # A nightly backup would otherwise bring back what rm put aside, once the undo expires.
+        own = scanned.vault.folders if purpose == "trash" else ()
+        self._replaces_in = {self.folder, *(os.path.join(folder, store.name) for folder in own)}
 
     def _placed(self, path: str, *, folder: bool) -> tuple[str, str, int, int]:
         for root in self._roots:
@@ -156,7 +161,8 @@ class Packer(_ArchiveSaver):
         """Its readable copies in our folder, which may be reused or replaced."""
         found = []
         for archive in self._scanned.copies.get(removal.sessions[0].key, ()):
-            if os.path.dirname(archive.path) == self.folder and self._scanned.is_from_here(archive):
+            ours = os.path.dirname(archive.path) in self._replaces_in
+            if ours and self._scanned.is_from_here(archive):
                 with suppress(SessionctlError):
                     found += [(archive, archive.manifest())] if archive.file else []
         return found
@@ -203,9 +209,7 @@ class Packer(_ArchiveSaver):
         replaced = [
             file
             for archive, older in earlier
-            if older.purpose == "backup"
-            and self._purpose != "trash"
-            and _contains(beginnings, older)
+            if older.purpose != "trash" and _contains(beginnings, older)
             for file in archive.files
         ]
         return Copy(path, (writing.written(path, "archive"),), rows, tuple(replaced))
@@ -218,10 +222,11 @@ class Packer(_ArchiveSaver):
 
 
 class Repacker(_ArchiveSaver):
-    """Gives archives another purpose. Each removal's first file is an archive."""
+    """Packs archives anew: as trash beside the old one, or as backups in `folder`."""
 
     def write(self, removal: Removal, tick: Tick) -> Copy:
-        source = removal.files[0].path
+        source = (removal.files or removal.sessions[0].files)[0].path
+        folder = os.path.dirname(source) if self._purpose == "trash" else self.folder
         try:
             with computing(removal.size * 10), container.reading(source) as contents:
                 manifest = replace(
@@ -231,9 +236,10 @@ class Repacker(_ArchiveSaver):
                     purpose=self._purpose,
                     expires_at=expiry(self._purpose, self._keep_removed),
                 )
-                path = writing.new_path(os.path.dirname(source), manifest)
+                path = writing.new_path(folder, manifest)
                 with writing.creating(path) as target:
-                    writing.write_verified(target, manifest, (c for _, c in contents.files()), tick)
+                    chunks = (chunks for _, chunks in contents.files())
+                    writing.write_verified(target, manifest, chunks, lambda _: tick(0))
         except DamagedError as error:
             raise SessionctlError(f"{source}: {error}") from None
         tick(removal.size)

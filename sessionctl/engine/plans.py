@@ -148,6 +148,22 @@ def backing_up(
     return Plan(scanned.store.name, removals, kept, home=scanned.store.home)
 
 
+def copying_archives(scanned: Scanned, wanted: Iterable[Session], folder: str) -> Plan:
+    """For sessions that are in archives alone, and whose latest is not in this folder yet."""
+    removals, kept = [], []
+    archived = (scanned.copies[session.key][-1] for session in wanted if session.archive)
+    for latest in {archive.path: archive for archive in archived}.values():
+        family = tuple(map(latest.session, latest.head.sessions))
+        there = (a for a in scanned.copies[family[0].key] if a.file and a.path.startswith(folder))
+        if any(archive.version >= latest.version for archive in there):
+            continue
+        if latest.file:
+            removals.append(Removal("backup", family))
+        else:
+            kept.append(Kept(family[0], Reason("away", f"{latest.path} is out of reach")))
+    return Plan(scanned.store.name, removals, kept, home=scanned.store.home)
+
+
 def in_place(
     scanned: Scanned, sessions: Iterable[Session], reason: str, now: float, *, pins: bool = True
 ) -> Plan:

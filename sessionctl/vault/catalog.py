@@ -50,12 +50,16 @@ class Archive(Struct, frozen=True, gc=False):
         return tuple(filter(None, (self.file, self.pointer)))
 
     @property
-    def rank(self) -> tuple[float, ...]:
-        """The later of two copies ranks higher. The clock has the last say only."""
+    def version(self) -> tuple[float, ...]:
+        """Higher for a later state of the session, and equal for copies of one archive."""
         head = self.head
-        size = sum(self.sizes.values())
         whole = not head.session.orphan
-        return whole, head.generation, head.session.last_activity, size, head.created_at
+        return whole, head.generation, head.session.last_activity, sum(self.sizes.values())
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """The copy to use ranks highest. The clock has the last say only."""
+        return *self.version, bool(self.file), self.head.created_at
 
     def manifest(self) -> Manifest:
         source = self.pointer.path if self.pointer and not self.file else self.path
