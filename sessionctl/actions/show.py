@@ -54,6 +54,7 @@ def show(workspace: Workspace, name: str, progress: Progress = no_progress) -> d
         "label": session.label,
         "home": chosen.store.home,
         "pinned": is_pinned(session, home.protection(policy.now).pinned),
+        "inPlace": not session.archive,
         "removed": chosen.removed,
         "kept": why and {"reason": why.code, "detail": why.detail},
         "files": [{"path": path, "kind": kind, "bytes": size} for path, kind, size in sizes],

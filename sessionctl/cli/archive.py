@@ -13,7 +13,7 @@ from sessionctl.engine.workspace import Workspace
 from sessionctl.model import Outcome, Session
 from sessionctl.model.units import counted, size_text
 
-_FILES_SHOWN = 20
+_FILES_SHOWN = 3
 
 
 @options.selecting(names=True)
@@ -55,11 +55,12 @@ def archive(
     notes = [] if copy else restore_notes(workspace, report.planned)
     if as_json:
         terminal.emit_json(_document(report, dry_run, copy) | {"notes": notes})
-    else:
-        lines = (
-            changes.plan_lines(verb, report.planned) if dry_run else _lines(report.outcome, copy)
-        )
-        terminal.say(*lines, *map(terminal.paragraph, notes))
+    elif report.outcome.done and not dry_run:
+        terminal.say(*_lines(report.outcome, copy), *map(terminal.paragraph, notes))
+    elif not changes.fell_short(report.outcome) or (dry_run and report.planned):
+        terminal.say(*changes.plan_lines(verb, report.planned), *map(terminal.paragraph, notes))
+    if not (named or store or as_json):
+        terminal.note("That is of billion-context alone. For the agents too, add --store all.")
     changes.end(report.outcome, "archived", named, as_json)
 
 
@@ -68,7 +69,7 @@ def restore_notes(workspace: Workspace, sessions: Sequence[Session]) -> list[str
     notes = (
         f"Restore a {store.title} session before you resume it, or the proxy starts it afresh."
         if store.starts_afresh
-        else "An agent cannot list or resume an archived session until it is restored."
+        else "An agent does not list an archived session. sessionctl resume brings it back."
         for store in workspace.stores
         if store.name in names
     )
@@ -76,9 +77,6 @@ def restore_notes(workspace: Workspace, sessions: Sequence[Session]) -> list[str
 
 
 def _lines(outcome: Outcome, copy: bool) -> Iterator[str]:
-    shown = outcome.done if len(outcome.done) <= _FILES_SHOWN else []
-    rows = [(size_text(done.removal.size), terminal.short_path(done.path or "")) for done in shown]
-    yield from terminal.table(rows, "><", cut=False)
     for path in sorted({path for done in outcome.done for path in done.left}):
         if os.path.exists(path):
             yield terminal.paragraph(f"Left in place, because another session uses it: {path}")
@@ -86,7 +84,12 @@ def _lines(outcome: Outcome, copy: bool) -> Iterator[str]:
     figures = f"wrote {size_text(outcome.written)}"
     if not copy:
         figures += f", removed {size_text(outcome.removed)}, freed {size_text(outcome.freed)}"
-    yield terminal.paragraph(f"{'Backed up' if copy else 'Archived'} {sessions}: {figures}.")
+    yield terminal.styled(
+        f"{'Backed up' if copy else 'Archived'} {sessions}: {figures}.", bold=True
+    )
+    paths = [done.path for done in outcome.done if done.path]
+    places = paths if len(paths) <= _FILES_SHOWN else dict.fromkeys(map(os.path.dirname, paths))
+    yield from (terminal.printable(f"  {terminal.short_path(place)}") for place in places)
 
 
 def _document(report: Report, dry_run: bool, copy: bool) -> dict[str, Any]:

@@ -8,30 +8,58 @@ from typing import Any
 
 import typer
 
-from sessionctl.cli import terminal
+from sessionctl.cli import sessions, terminal
 from sessionctl.model import Kept, Outcome, Problem, Session
 from sessionctl.model.errors import SessionctlError, SettingsError
 from sessionctl.model.units import counted, size_text
 
 _ROWS_SHOWN = 20
+_ELSEWHERE = "sessionctl archive --store all --older-than 7d --to DIR"
 INTERRUPTED = 130
+#: What to do about a session that stayed, by its reason.
+_WAYS_OUT = {
+    "pinned": "Unpin it first: sessionctl unpin SESSION, or in its agent.",
+    "live": "Quit the program that runs it, then try again.",
+    "open": "Quit the program that has it open, then try again.",
+    "recent": "Try again once it has been idle for an hour.",
+    "needed": "Name the sessions that need it too.",
+}
 
 
-def plan_lines(verb: str, sessions: Sequence[Session], *, every: bool = True) -> Iterator[str]:
-    largest = sorted(sessions, key=lambda session: -session.size)
-    shown = largest if every else largest[:_ROWS_SHOWN]
-    rows = [(size_text(s.size), s.store, s.id, s.title or "") for s in shown]
+def plan_lines(verb: str, planned: Sequence[Session], *, every: bool = True) -> Iterator[str]:
+    if not planned:
+        yield nothing_to(verb)
+        return
+    largest = sorted(planned, key=lambda session: -session.size)
+    shown, ids = (
+        largest if every else largest[:_ROWS_SHOWN],
+        sessions.short_ids(s.id for s in planned),
+    )
+    rows = [(size_text(s.size), s.store, ids[s.id], s.title or "") for s in shown]
     yield from terminal.table(rows, "><<<")
-    if len(shown) < len(sessions):
-        yield f"and {len(sessions) - len(shown):,} more; --dry-run lists them all"
-    size = size_text(sum(session.size for session in sessions))
-    yield f"Would {verb} {counted(len(sessions), 'session')}, {size} in all."
+    if len(shown) < len(planned):
+        yield f"and {len(planned) - len(shown):,} more; --dry-run lists them all"
+    size = size_text(sum(session.size for session in planned))
+    yield f"Would {verb} {counted(len(planned), 'session')}, {size} in all."
+
+
+def nothing_to(verb: str) -> str:
+    return f"There is nothing to {verb}."
+
+
+def fell_short(outcome: Outcome) -> bool:
+    """If so, `end` says why, and it would be wrong to say that there was nothing to do."""
+    return bool(outcome.kept or outcome.failed)
+
+
+def hold_lines(message: str, fix: str) -> list[str]:
+    return [terminal.paragraph(f"Note: {message}."), terminal.advice(fix)]
 
 
 def ask(lines: Iterable[str]) -> None:
-    """Returns only on a yes."""
+    """Returns only on a yes. The lines are printable already."""
     terminal.pause_progress()
-    terminal.note("\n".join(lines))
+    typer.echo("\n".join(lines), err=True)
     if not sys.stdin.isatty():
         raise SettingsError("there is no terminal to ask on; add --yes to go ahead")
     if not typer.confirm("Go ahead?", err=True):
@@ -39,9 +67,9 @@ def ask(lines: Iterable[str]) -> None:
 
 
 def asking(verb: str, wanted: bool, *remarks: str) -> Callable[[Sequence[Session]], None]:
-    def confirm(sessions: Sequence[Session]) -> None:
+    def confirm(planned: Sequence[Session]) -> None:
         if wanted:
-            ask([*plan_lines(verb, sessions, every=False), *map(terminal.paragraph, remarks)])
+            ask([*plan_lines(verb, planned, every=False), *map(terminal.paragraph, remarks)])
 
     return confirm
 
@@ -77,11 +105,11 @@ def exit_with(failed: Sequence[Problem], interrupted: bool, refused: bool = Fals
     if len(failed) > _ROWS_SHOWN:
         terminal.error(f"and {len(failed) - _ROWS_SHOWN:,} more; --json lists them all")
     if any(os.strerror(errno.ENOSPC) in failure.error for failure in failed):
-        terminal.note("To make room on another volume: sessionctl archive SESSION --to DIR")
+        terminal.note(f"To make room, pack to another volume: {_ELSEWHERE}")
     raise typer.Exit(INTERRUPTED if interrupted else 1 if failed or refused else 0)
 
 
-def end(outcome: Outcome, participle: str, named: bool, as_json: bool) -> None:
+def end(outcome: Outcome, participle: str, named: bool, as_json: bool, **ways_out: str) -> None:
     """A session that was named and kept is a failure. One that a rule matched is not."""
     if named:
         for kept in outcome.kept:
@@ -90,4 +118,8 @@ def end(outcome: Outcome, participle: str, named: bool, as_json: bool) -> None:
     elif outcome.kept and not as_json:
         lines = kept_lines(outcome.kept, len(outcome.kept) <= _ROWS_SHOWN)
         terminal.note("\n".join([f"Not {participle}:", *lines]))
+    reasons = {kept.why.code for kept in outcome.kept}
+    for reason, way_out in (_WAYS_OUT | ways_out).items():
+        if named and reason in reasons:
+            terminal.note(way_out)
     exit_with(outcome.failed, outcome.interrupted, named and bool(outcome.kept))

@@ -38,10 +38,9 @@ def compress(
             "items": [{"store": s.store, "session": s.id, "bytes": s.size} for s in sessions],
         }
         terminal.emit_json(document | changes.outcome_json(outcome))
-    elif dry_run:
+    elif sessions and not dry_run:
+        count, freed = counted(len(sessions), "session"), size_text(outcome.freed)
+        terminal.say(terminal.styled(f"Compressed {count}, and freed {freed}.", bold=True))
+    elif sessions or not changes.fell_short(outcome):
         terminal.say(*changes.plan_lines("compress", sessions))
-    else:
-        terminal.say(
-            f"Compressed {counted(len(sessions), 'session')}, and freed {size_text(outcome.freed)}."
-        )
     changes.end(outcome, "compressed", named, as_json)

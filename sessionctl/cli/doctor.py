@@ -1,16 +1,21 @@
 import os
+import re
+import shutil
+import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
 
-from sessionctl.actions.doctor import report, usage
-from sessionctl.cli import options, terminal
+from sessionctl.actions.doctor import checks, report, usage
+from sessionctl.cli import options, sessions, terminal
 from sessionctl.cli.terminal import paragraph, short_path, styled, table
 from sessionctl.engine.workspace import Workspace
 from sessionctl.model.units import counted, duration_text, size_text
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+_SMALLEST_SHARE = 0.01  # of a store's size, for a kind of file to get a line
 _Report = Mapping[str, Any]
 
 
@@ -35,29 +40,95 @@ def doctor(
     if as_json:
         terminal.emit_json(found)
     else:
-        terminal.say(*_render(found))
+        _print(found)
     if any(finding["severity"] == "error" for finding in found["findings"]):
         raise typer.Exit(1)
+
+
+def _print(found: _Report) -> None:
+    present = [store for store in found["stores"] if store["store"] not in found["absent"]]
+    present.sort(key=lambda store: -store["bytes"])
+    verdict = _verdict(found, present)
+    lines = [*_bars(present, found["archives"]), verdict, *_findings(found["findings"])]
+    text = "\n".join([*lines, *_details(found, present)])
+    terminal.say(text)
+    if sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines - 1:
+        terminal.say("", *_reminder(found["findings"]), verdict)  # the top has scrolled away
 
 
 def _heading(text: str) -> list[str]:
     return ["", styled(text, bold=True)]
 
 
+def _bars(present: Sequence[_Report], archives: _Report) -> list[str]:
+    holders = [
+        *present,
+        *[{"title": "Archives", "tidyBytes": 0, **archives}] * bool(archives["files"]),
+    ]
+    largest = max((each["bytes"] for each in holders), default=0)
+    rows = [
+        (
+            each["title"],
+            terminal.bar(each["bytes"] / (largest or 1), 24),
+            size_text(each["bytes"]),
+            f"{each['sessions']:,}",
+            size_text(each["tidyBytes"]) if each["tidyBytes"] else "",
+        )
+        for each in holders
+    ]
+    header, *lines = table([("", "", "SIZE", "SESSIONS", "TIDY FREES"), *rows], "<<>>>")
+    return [styled(header, dim=True), *lines, ""] if rows else []
+
+
+def _verdict(found: _Report, present: Sequence[_Report]) -> str:
+    if reclaimable := found["tidy"]["bytesReclaimable"]:
+        share = f"About {size_text(reclaimable)} of {size_text(found['bytes'])} can be freed."
+        return f"{styled(share, bold=True)} Next: {styled('sessionctl tidy', 'green')}"
+    if not present and not found["archives"]["files"]:
+        return "No session storage was found. To see what sessionctl does: sessionctl demo"
+    verdict = styled("There is nothing to free.", bold=True)
+    if any(store["sessions"] for store in present):
+        return f"{verdict}\nTo pack younger sessions too: {checks.PACK_YOUNGER}"
+    return verdict
+
+
+def _findings(findings: Sequence[_Report]) -> Iterator[str]:
+    """Those that one fix ends are shown together."""
+    groups: dict[str, list[_Report]] = {}
+    for finding in findings:
+        groups.setdefault(finding["fix"] or finding["message"], []).append(finding)
+    yield from _heading("Findings") if findings else ()
+    for group in groups.values():
+        for finding in group:
+            severity = styled(finding["severity"], _COLOURS[finding["severity"]], bold=True)
+            yield f"  {severity} {styled(finding['code'], dim=True)}"
+            yield paragraph(terminal.short_paths(finding["message"]), "    ")
+        if re.match(r"[A-Z][a-z]* ", fix := group[0]["fix"]):  # a sentence, and no line to paste
+            yield terminal.advice(fix, "    ")
+        elif fix:
+            yield f"    fix: {styled(fix, 'green')}"
+    if any(finding["code"] == "unprotected" for finding in findings):
+        yield f"  To back up every night: {styled('sessionctl schedule install --tidy', 'green')}"
+
+
+def _reminder(findings: Sequence[_Report]) -> Iterator[str]:
+    counts = Counter(finding["severity"] for finding in findings if finding["severity"] != "info")
+    if counts:
+        listed = " and ".join(counted(count, severity) for severity, count in counts.items())
+        yield styled(f"See {listed} under Findings, above.", _COLOURS[next(iter(counts))])
+
+
 def _shares(rows: Sequence[_Report], name: str, unit: str, total: int, indent: str) -> list[str]:
-    return table(
-        [
-            (
-                terminal.bar(row["bytes"] / (total or 1)),
-                size_text(row["bytes"]).rjust(8),
-                counted(row[f"{unit}s"], unit).rjust(12),
-                short_path(row[name]),
-            )
-            for row in rows
-        ],
-        "<>><",
-        indent,
-    )
+    cells = [
+        (
+            terminal.bar(row["bytes"] / (total or 1)),
+            size_text(row["bytes"]).rjust(8),
+            counted(row[f"{unit}s"], unit).rjust(12),
+            row[name],
+        )
+        for row in rows
+    ]
+    return table(cells, "<>><", indent)
 
 
 def _place(root: _Report) -> str:
@@ -66,13 +137,14 @@ def _place(root: _Report) -> str:
 
 
 def _root(root: _Report, total: int) -> Iterator[str]:
-    yield _place(root)
-    facts = [f"{size_text(root['bytes'])} in {counted(root['files'], 'file')}"]
-    facts += (
-        [f"{size_text(root['bytesReclaimable'])} reclaimable"] if root["bytesReclaimable"] else []
-    )
-    yield f"    {', '.join(facts)}; {size_text(root['volumeFreeBytes'])} free on its volume"
-    yield from _shares(root["kinds"], "kind", "file", total, "    ")
+    if root["files"]:
+        yield _place(root)
+        amount = f"{size_text(root['bytes'])} in {counted(root['files'], 'file')}"
+        yield f"    {amount}; {size_text(root['volumeFreeBytes'])} free on its volume"
+        kinds = [kind for kind in root["kinds"] if kind["bytes"] >= total * _SMALLEST_SHARE]
+        yield from _shares(kinds, "kind", "file", total, "    ")
+    elif root["exists"] or root["source"] != "default":
+        yield f"{_place(root)} {styled('empty' if root['exists'] else 'absent', dim=True)}"
 
 
 def _database(facts: _Report) -> str:
@@ -88,92 +160,68 @@ def _database(facts: _Report) -> str:
 
 
 def _store(store: _Report, roots: Sequence[_Report]) -> Iterator[str]:
-    total = sum(root["bytes"] for root in roots)
-    yield from _heading(
-        f"{store['store']}: {size_text(total)}, {counted(store['sessions'], 'session')}"
-    )
+    name = store["title"] + f" (--store {store['store']})" * (store["title"] != store["store"])
+    yield from _heading(f"{name}: {size_text(store['bytes'])}")
     for root in roots:
-        yield from _root(root, total) if root["exists"] else ()
-    for root in roots:
-        if not root["exists"] and (root["source"] != "default" or not total):
-            yield f"{_place(root)} {styled('absent', dim=True)}"
+        yield from _root(root, store["bytes"]) if root["store"] == store["store"] else ()
     if store["database"]:
         yield _database(store["database"])
-    if store["projects"]:
-        yield f"  {styled('by project', 'cyan')}"
-        yield from _shares(store["projects"][: usage.TOP], "project", "session", total, "    ")
-        yield f"  {styled('largest files', 'cyan')}"
-        files = [
-            (size_text(f["bytes"]), terminal.path_end(f["path"], 14)) for f in store["largestFiles"]
-        ]
-        yield from table(files, "><", "    ")
 
 
-def _finding(finding: _Report) -> Iterator[str]:
-    severity = styled(finding["severity"], _COLOURS[finding["severity"]], bold=True)
-    yield f"  {severity} {finding['code']}"
-    yield paragraph(finding["message"], "    ")
-    if finding["fix"]:
-        yield f"    {styled('fix:', 'green')} {styled(finding['fix'])}"
-
-
-def _answer(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
-    largest = max((store["bytes"] for store in present), default=0)
-    rows = [
-        (
-            store["title"],
-            terminal.bar(store["bytes"] / (largest or 1)),
-            size_text(store["bytes"]),
-            counted(store["sessions"], "session"),
-            f"tidy frees {size_text(store['tidyBytes'])}" if store["tidyBytes"] else "",
-        )
-        for store in sorted(present, key=lambda store: -store["bytes"])
-    ]
-    yield from table(rows, "<<>><")
-    if (archives := found["archives"])["files"]:
-        files = counted(archives["files"], "file")
-        yield f"Archives take {size_text(archives['bytes'])}, in {files}."
-    if not present:
-        yield "No session storage was found. To see what sessionctl does: sessionctl demo"
-    elif reclaimable := found["tidy"]["bytesReclaimable"]:
-        verdict = f"About {size_text(reclaimable)} of {size_text(found['bytes'])} can be freed."
-        yield f"\n{styled(verdict, bold=True)} Next: sessionctl tidy"
-    else:
-        yield f"\n{styled('There is nothing to free.', bold=True)}"
-
-
-def _details(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
-    # With nothing found, the places that were tried are the news.
-    for store in present or found["stores"]:
-        yield from _store(
-            store, [root for root in found["roots"] if root["store"] == store["store"]]
-        )
-    if found["absent"]:
-        yield f"\n{paragraph('Not found here: ' + ', '.join(found['absent']))}"
-    if found["largestSessions"]:
+def _largest(found: _Report) -> Iterator[str]:
+    if projects := found["largestProjects"]:
         rows = [
-            (size_text(s["bytes"]), s["store"], s["id"][:18], s["title"] or "")
-            for s in found["largestSessions"]
+            (
+                size_text(p["bytes"]),
+                counted(p["sessions"], "session"),
+                terminal.path_end(p["project"], 30),
+            )
+            for p in projects
         ]
-        yield from [*_heading("Largest sessions"), *table(rows, "><<<", "  ")]
-    if any(row["reason"] != "transcript" for row in found["kept"]) or found["bytesReclaimable"]:
-        total = sum(row["bytes"] for row in found["kept"])
-        yield from _heading(f"gc alone would free {size_text(found['bytesReclaimable'])}, and keep")
-        yield from _shares(found["kept"], "reason", "session", total, "  ")
+        yield from [*_heading("Largest projects"), *table(rows, ">><", "  ")]
+    if largest := found["largestSessions"]:
+        ids = sessions.short_ids(each["id"] for each in largest)
+        named = [
+            (size_text(s["bytes"]), s["store"], ids[s["id"]], s["title"] or "") for s in largest
+        ]
+        yield from [*_heading("Largest sessions"), *table(named, "><<<", "  ")]
+    files = [file for store in found["stores"] for file in store["largestFiles"]]
+    if files := sorted(files, key=lambda file: -file["bytes"])[: usage.TOP]:
+        paths = [(size_text(f["bytes"]), terminal.path_end(f["path"], 12)) for f in files]
+        yield from [*_heading("Largest files"), *table(paths, "><", "  ")]
+
+
+def _collection(found: _Report) -> Iterator[str]:
+    """gc never takes an agent's transcript, so this is of the proxy alone."""
+    kept = [row for row in found["kept"] if row["reason"] != "transcript"]
+    if kept or found["bytesReclaimable"]:
+        freed = f"gc alone would free {size_text(found['bytesReclaimable'])}"
+        yield from _heading(freed + ", and keep" * bool(kept))
+        yield from _shares(kept, "reason", "session", sum(row["bytes"] for row in kept), "  ")
         age, tokens = found["settings"]["maxAgeSeconds"], found["settings"]["maxTokens"]
         yield paragraph(
             f"Maximum age {duration_text(age['value'])} ({age['source']}), ceiling "
             f"{tokens['value']:,} tokens ({tokens['source']}).",
             "  ",
         )
+
+
+def _details(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
+    # A folder that a setting names is news even when it is not there.
+    named = {root["store"] for root in found["roots"] if root["source"] != "default"}
+    absent = [
+        store for store in found["stores"] if store not in present and store["store"] in named
+    ]
+    for store in (*present, *absent):
+        yield from _store(store, found["roots"])
+    if (archives := found["archives"])["files"]:
+        yield from _heading(f"Archives: {size_text(archives['bytes'])}")
+        yield styled(
+            f"  {counted(archives['files'], 'file')}; new ones go to {short_path(archives['path'])}"
+        )
+    if found["absent"]:
+        yield f"\n{paragraph('Not found here: ' + ', '.join(found['absent']))}"
+    yield from _largest(found)
+    yield from _collection(found)
     if present:
-        yield f"\nLast successful run: {found['lastSuccessfulRun'] or 'never'}."
-
-
-def _render(found: _Report) -> Iterator[str]:
-    present = [store for store in found["stores"] if store["store"] not in found["absent"]]
-    yield from _answer(found, present)
-    if found["findings"]:
-        yield from _heading("Findings")
-        yield from (line for finding in found["findings"] for line in _finding(finding))
-    yield from _details(found, present)
+        yield f"\nLast successful gc or tidy: {found['lastSuccessfulRun'] or 'never'}."

@@ -47,6 +47,8 @@ def gc(
         terminal.say(
             *_render(report, dry_run, verbose), *_size_verdict(report.size_after, policy.max_size)
         )
+        if not store and not report.outcome.items and not report.outcome.kept:
+            terminal.note("That is of billion-context alone. For the agents too: sessionctl tidy")
     if report.warning:
         terminal.error(terminal.printable(report.warning))
     changes.exit_with(report.outcome.failed, report.outcome.interrupted)
@@ -80,8 +82,8 @@ def _removals(outcome: Outcome, verbose: bool) -> list[str]:
         ]
         return terminal.table(lines, "><<<<", "  ", cut=False)
     kinds = tally(((item.kind, item.bytes) for item in outcome.items), "kind", "items")
-    rows = [(size_text(k["bytes"]), f"{k['items']:,}", k["kind"], "") for k in kinds]
-    return terminal.table(rows, ">><<", "  ")
+    rows = [(size_text(k["bytes"]), f"{k['items']:,}", k["kind"]) for k in kinds]
+    return terminal.table(rows, ">><", "  ")
 
 
 def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
@@ -99,7 +101,7 @@ def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
         yield from changes.kept_lines(outcome.kept, verbose)
     yield from map(terminal.paragraph, report.notes)
     for hold in report.holds:
-        yield terminal.paragraph(f"Note: {describe_hold(hold, outcome.kept)}. {hold.fix}")
+        yield from changes.hold_lines(describe_hold(hold, outcome.kept), hold.fix)
     if outcome.freed_inside:
         verb = "would be" if dry_run else "was"
         yield terminal.paragraph(
@@ -115,7 +117,8 @@ def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
 
 def _size_verdict(size_after: int | None, limit: int | None) -> Iterator[str]:
     if size_after is not None and limit is not None and size_after > limit:
-        yield terminal.paragraph(
+        yield terminal.advice(
             f"The target of {size_text(limit)} cannot be met: {size_text(size_after)} remains, and "
-            "none of it is safe to evict. sessionctl tidy can pack sessions away."
+            "none of it is safe to evict. To pack idle sessions away: "
+            "sessionctl tidy --archive-after 30d"
         )

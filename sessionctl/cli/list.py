@@ -1,18 +1,18 @@
+import os
 import time
-from collections.abc import Iterable, Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
 from sessionctl.actions import list as action
-from sessionctl.cli import changes, options, terminal
+from sessionctl.cli import changes, options, sessions, terminal
 from sessionctl.engine.select import Selection
 from sessionctl.engine.workspace import Workspace
 from sessionctl.model import Session
 from sessionctl.model.units import counted, duration_text, size_text
 
-_SHORTEST_ID, _ROOMY = 13, 120
+_PROJECT_WIDTH = 20
 
 
 @options.selecting(names=False)
@@ -48,48 +48,41 @@ def list_sessions(
     if as_json:
         terminal.emit_json({"sessions": [action.summary_of(session) for session in shown]})
     elif shown:
-        header, *rows = _table(shown, [each.session.id for each in listing.everything])
+        header, *rows = _table(shown, listing, removed)
         terminal.say(terminal.styled(header, bold=True), *rows)
-        terminal.note(f"{counted(len(found), 'session')}, {size_text(sum(s.size for s in found))}")
+        part = f"The first {len(shown):,} of " * (len(shown) < len(found))
+        size = size_text(sum(session.size for session in found))
+        terminal.note(f"{part}{counted(len(found), 'session')}, {size} in all.")
+    elif listing.everything:
+        terminal.note("No sessions match.")
+    elif removed or source:
+        terminal.note(f"No sessions {'were put aside' if removed else 'are archived there'}.")
     else:
-        hint = "" if listing.everything or removed else " sessionctl doctor shows where it looked."
-        terminal.note(f"No sessions{' match' * bool(listing.everything)}.{hint}")
+        terminal.note("No sessions were found. Run it with the same variables as your agents.")
     if problems:
         terminal.note(f"{counted(len(problems), 'file')} could not be read; see sessionctl doctor.")
     changes.exit_with(listing.skipped, False)
 
 
-def _unique_lengths(ids: Iterable[str]) -> dict[str, int]:
-    """How much of each id it takes to name it."""
-    lengths = dict.fromkeys(ids, _SHORTEST_ID)
-    for pair in pairwise(sorted(lengths)):
-        if pair[0][:_SHORTEST_ID] == pair[1][:_SHORTEST_ID]:
-            shared = sum(1 for _ in takewhile(bool, map(str.__eq__, *pair)))
-            for each in pair:
-                lengths[each] = max(lengths[each], shared + 1)
-    return lengths
+def _title(session: Session, removed: bool) -> str:
+    archived = "[archived] " if (session.archived or session.archive) and not removed else ""
+    untitled = "[unreadable]" if session.problem else "[leftovers]" if session.orphan else ""
+    return archived + (session.title or untitled)
 
 
-def _table(shown: Sequence[Session], every_id: Iterable[str]) -> list[str]:
-    now, width = time.time(), terminal.width()
-    lengths = _unique_lengths(every_id) if width else {}
-    usual, longest = (36, 48) if (width or 0) >= _ROOMY else (18, 28)
-
-    def short_id(whole: str) -> str:
-        length = max(lengths[whole], usual) if width else len(whole)
-        return (
-            whole[:length]
-            if not width or length <= longest
-            else f"{whole[: longest - 12]}...{whole[-9:]}"
-        )
-
-    def title(session: Session) -> str:
-        archived = "[archived] " if session.archived or session.archive else ""
-        untitled = "[unreadable]" if session.problem else "[leftovers]" if session.orphan else ""
-        return archived + (session.title or untitled)
-
-    rows = [
-        (s.store, short_id(s.id), duration_text(now - s.last_activity), size_text(s.size), title(s))
+def _table(shown: Sequence[Session], listing: action.Listing, removed: bool) -> list[str]:
+    now, ids = time.time(), sessions.short_ids(each.session.id for each in listing.everything)
+    rows = [["STORE", "ID", "AGE", "SIZE", "PROJECT", "TITLE"]] + [
+        [
+            s.store,
+            ids[s.id],
+            duration_text(now - s.last_activity),
+            size_text(s.size),
+            os.path.basename(s.project or "")[:_PROJECT_WIDTH],
+            _title(s, removed),
+        ]
         for s in shown
     ]
-    return terminal.table([("STORE", "ID", "AGE", "SIZE", "TITLE"), *rows], "<<>><")
+    if (terminal.width() or 0) >= sessions.ROOMY and any(s.project for s in shown):
+        return terminal.table(rows, "<<>><<")
+    return terminal.table([(*row[:4], row[5]) for row in rows], "<<>><")

@@ -58,12 +58,12 @@ def rm(
             "survives": report.survives,
         }
         terminal.emit_json(document | changes.outcome_json(report.outcome))
-    else:
-        lines = changes.plan_lines(verb, report.removed) if dry_run else _result(report, purge)
+    elif report.removed or not changes.fell_short(report.outcome):
+        done = bool(report.removed) and not dry_run
+        lines = _result(report, purge) if done else changes.plan_lines(verb, report.removed)
         terminal.say(*lines, *_survivors(report))
-    if any(kept.why.code == "recent" for kept in report.outcome.kept):
-        terminal.note("To remove a recent session, quit its agent and add --now.")
-    changes.end(report.outcome, "removed", named, as_json)
+    recent = "To remove a recent session, quit its agent and add --now."
+    changes.end(report.outcome, "removed", named, as_json, recent=recent)
 
 
 def _result(report: action.RmReport, purge: bool) -> Iterator[str]:
@@ -74,7 +74,9 @@ def _result(report: action.RmReport, purge: bool) -> Iterator[str]:
     yield terminal.styled(
         f"{'Erased' if purge else 'Removed'} {sessions}, and freed {freed}.", bold=True
     )
-    if report.removed and not purge:
+    if purge:
+        yield "If it held a secret, revoke that too: the model's provider has seen it."
+    else:
         time = f" within {duration_text(report.keep_removed)}" if report.keep_removed < inf else ""
         if len(report.removed) == 1:
             yield terminal.printable(

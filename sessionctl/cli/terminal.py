@@ -16,7 +16,7 @@ from sessionctl.model.units import duration_text, size_text
 
 # Controls, the marks that reverse the direction of text, and the bytes of a non-UTF-8 name.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
-_PROGRESS_DELAY, _PROGRESS_INTERVAL = 0.4, 0.1
+_PROGRESS_DELAY, _PROGRESS_INTERVAL, _PACE_KNOWN_AFTER = 0.4, 0.1, 1.0
 _GAP = "  "
 
 
@@ -75,6 +75,14 @@ def short_path(path: str) -> str:
     return f"~{os.sep}{path[len(home) :]}" if path.startswith(home) else path
 
 
+def short_paths(text: str) -> str:
+    """The same for each path in a sentence."""
+    home = os.path.expanduser("~").rstrip(os.sep)
+    return (
+        re.sub(rf"(?<![^ (]){re.escape(home)}(?={re.escape(os.sep)})", "~", text) if home else text
+    )
+
+
 def width() -> int | None:
     """None for a pipe, where nothing should be cut."""
     if sys.stdout.isatty() or os.environ.get("COLUMNS"):
@@ -100,6 +108,15 @@ def paragraph(text: str, indent: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def advice(text: str, indent: str = "") -> str:
+    """A paragraph that may end in a colon and something to paste, which is never broken."""
+    words, _, line = text.rpartition(": ")
+    whole = paragraph(text, indent)
+    if not words or "\n" not in whole:
+        return whole
+    return f"{paragraph(words + ':', indent)}\n{indent}  {printable(line)}"
 
 
 def bar(share: float, length: int = 16) -> str:
@@ -148,23 +165,19 @@ class _Display:
     def __init__(self) -> None:
         self._next = time.monotonic() + _PROGRESS_DELAY
         self._bar: Any = None
-        self._label, self._since = "", (0.0, 0)
+        self._total, self._since = 0, (0.0, 0)
 
-    def _detail(self, label: str, done: int, total: int) -> str:
+    def _detail(self, done: int, total: int) -> str:
         """How many bytes, and how long the rest will take at the pace so far."""
-        now = time.monotonic()
-        if label != self._label or done < self._since[1]:
-            self._label, self._since = label, (now, done)
+        now, done, parts = time.monotonic(), min(done, total), []
+        if total != self._total or done < self._since[1]:
+            self._total, self._since = total, (now, done)
         seconds, passed = now - self._since[0], done - self._since[1]
-        amount = (
-            f"{size_text(min(done, total))} of {size_text(total)}"
-            if isinstance(total, ByteCount)
-            else ""
-        )
-        left = (
-            f"{duration_text(seconds * (total - done) / passed)} left" if passed and total else ""
-        )
-        return ", ".join(filter(None, [amount, left]))
+        if isinstance(total, ByteCount):
+            parts.append(f"{size_text(done)} of {size_text(total)}")
+        if passed and seconds >= _PACE_KNOWN_AFTER:
+            parts.append(f"{duration_text(seconds * (total - done) / passed)} left")
+        return ", ".join(parts)
 
     def update(self, label: str, done: int, total: int) -> None:
         if time.monotonic() < self._next:
@@ -193,7 +206,7 @@ class _Display:
             self._task,
             description=label,
             completed=done,
-            detail=self._detail(label, done, total),
+            detail=self._detail(done, total),
             refresh=True,
         )
 

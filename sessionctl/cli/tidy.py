@@ -12,12 +12,17 @@ from sessionctl.model.units import counted, size_text
 from sessionctl.state import runs
 
 _MEANINGS = {
-    "collect": "logs, and what can be rebuilt",
-    "archive": "packed; restore brings them back",
+    "collect": "old logs, and what can be rebuilt",
+    "archive": "packed; resume brings one back",
     "compress": "still resumable where they lie",
     "backup": "copied; they stay in place",
     "expire": "put aside by rm; gone for good",
 }
+_WAYS_BACK = (
+    ("Find a conversation:", "sessionctl search TEXT"),
+    ("Carry on with one:", "sessionctl resume SESSION"),
+    ("Put one back:", "sessionctl restore SESSION"),
+)
 
 
 def _age(text: str) -> typer.models.OptionInfo:
@@ -27,17 +32,21 @@ def _age(text: str) -> typer.models.OptionInfo:
 
 def tidy(
     archive_after: Annotated[
-        str | None, _age("Archive sessions idle this long: 30d, or 365d for billion-context.")
+        str | None, _age("Archive sessions idle this long. Default: 30d; billion-context 365d.")
     ] = None,
-    compress_after: Annotated[str | None, _age("Compress sessions idle this long: 3d.")] = None,
+    compress_after: Annotated[
+        str | None, _age("Compress sessions idle this long. Default: 3d.")
+    ] = None,
     backup: Annotated[
         str | None,
         typer.Option(
             metavar="at-risk|all|none",
-            help="Back up these: at-risk, those that their agent deletes.",
+            help="What to back up. Default: at-risk, the sessions that their agent deletes.",
         ),
     ] = None,
-    keep_removed: Annotated[str | None, _age("Keep what rm put aside this long: 30d.")] = None,
+    keep_removed: Annotated[
+        str | None, _age("Keep what rm put aside this long. Default: 30d.")
+    ] = None,
     store: options.Stores = None,
     yes: options.Yes = False,
     dry_run: options.DryRun = False,
@@ -70,9 +79,8 @@ def tidy(
         runs.recording_refusals() if quiet and not dry_run else nullcontext(),
         terminal.progress(wanted=not quiet) as progress,
     ):
-        report = action.tidy(
-            Workspace(store), flags, dry_run=dry_run, confirm=confirm, progress=progress
-        )
+        workspace = Workspace(store)
+        report = action.tidy(workspace, flags, dry_run=dry_run, confirm=confirm, progress=progress)
     outcome = report.outcome
     if as_json:
         document = {
@@ -86,66 +94,64 @@ def tidy(
         }
         terminal.emit_json(document | changes.outcome_json(outcome))
     elif not quiet:
-        terminal.say(*(_plan(report, verbose) if dry_run else _result(report, verbose)))
+        folder = workspace.settings.archive_to.value
+        terminal.say(*(_plan(report, verbose) if dry_run else _result(report, verbose, folder)))
     if report.warning:
         terminal.error(terminal.printable(report.warning))
     changes.exit_with(outcome.failed, outcome.interrupted)
 
 
-def _steps(found: Sequence[Change], verbose: bool) -> list[str]:
-    def amount(size: int) -> str:
-        return size_text(size) if size >= 0 else f"uses {size_text(-size)}"
+def _amount(size: int) -> str:
+    return size_text(size) if size >= 0 else f"uses {size_text(-size)}"
 
+
+def _steps(found: Sequence[Change], verbose: bool, heading: str) -> Iterator[str]:
     if verbose:
-        lines = [(c.action, amount(c.bytes), c.store, c.session or "other files") for c in found]
-        return terminal.table(lines, "<><<", "  ", cut=False)
+        lines = [(c.action, _amount(c.bytes), c.store, c.session or "other files") for c in found]
+        yield from terminal.table(lines, "<><<", cut=False)
     rows = []
     for step in action.ACTIONS:
         if own := [change for change in found if change.action == step]:
-            count = 0 if step == "collect" else sum(1 for change in own if change.session)
-            sessions = counted(count, "session") if count else ""
-            rows.append(
-                (step, amount(sum(change.bytes for change in own)), sessions, _MEANINGS[step])
-            )
-    return terminal.table(rows, "<>><", "  ")
+            count, size = sum(1 for c in own if c.session), sum(change.bytes for change in own)
+            sessions = f"{count:,}" if count and step != "collect" else ""
+            rows.append((step, _amount(size), sessions, _MEANINGS[step]))
+    if rows:
+        header, *rest = terminal.table([("STEP", heading, "SESSIONS", ""), *rows], "<>><")
+        yield from (terminal.styled(header, dim=True), *rest)
 
 
 def _remarks(report: TidyReport, verbose: bool) -> Iterator[str]:
     if report.outcome.kept:
-        yield f"Left as they are, {counted(len(report.outcome.kept), 'session')}:"
+        yield f"\nLeft as they are, {counted(len(report.outcome.kept), 'session')}:"
         yield from changes.kept_lines(report.outcome.kept, verbose)
     for hold in report.holds:
-        yield terminal.paragraph(f"Note: {hold.message}. {hold.fix}")
+        yield from ("", *changes.hold_lines(hold.message, hold.fix))
 
 
 def _plan(report: TidyReport, verbose: bool) -> Iterator[str]:
-    yield from _steps(report.expected, verbose)
-    yield from _remarks(report, verbose)
-    yield from map(terminal.paragraph, report.notes)
-    yield (
-        f"tidy would free about {size_text(report.reclaimable)}."
-        if report.expected
-        else "There is nothing to tidy."
-    )
-
-
-def _result(report: TidyReport, verbose: bool) -> Iterator[str]:
-    outcome = report.outcome
-    yield from _steps(report.changes, verbose)
-    yield from _remarks(report, verbose)
-    if not report.expected and not report.changes:
-        yield "There is nothing to tidy."
+    if not report.expected:
+        yield from (changes.nothing_to("tidy"), *_remarks(report, verbose))
         return
-    verdict = (
-        f"Freed {size_text(outcome.freed)}."
-        if outcome.freed >= 0
-        else f"The backups took {size_text(-outcome.freed)}."
-    )
-    yield terminal.styled("Interrupted. " * outcome.interrupted + verdict, bold=True)
-    if any(change.action in ("archive", "compress", "backup") for change in report.changes):
-        rows = [
-            ("Find a conversation:", "sessionctl search TEXT"),
-            ("Carry on with one:", "sessionctl resume SESSION"),
-            ("Put one back:", "sessionctl restore SESSION"),
-        ]
-        yield from terminal.table(rows, "<<")
+    yield from _steps(report.expected, verbose, "ESTIMATE")
+    yield from _remarks(report, verbose)
+    yield from ("", *map(terminal.paragraph, report.notes))
+    net = sum(change.bytes for change in report.expected)
+    verdict = f"tidy would {'free' if net >= 0 else 'use'} about {size_text(abs(net))}."
+    yield terminal.styled(verdict, bold=True)
+
+
+def _result(report: TidyReport, verbose: bool, folder: str) -> Iterator[str]:
+    if not report.expected and not report.changes:
+        yield from _plan(report, verbose)
+        return
+    outcome = report.outcome
+    yield from _steps(report.changes, verbose, "FREED")
+    yield from _remarks(report, verbose)
+    verdict = f"{'Freed' if outcome.freed >= 0 else 'Used'} {size_text(abs(outcome.freed))}."
+    verdict = terminal.styled("Interrupted. " * outcome.interrupted + verdict, bold=True)
+    if not any(change.action in ("archive", "backup") for change in report.changes):
+        yield from ("", verdict)
+        return
+    yield from ("", f"{verdict} The archives are in {terminal.styled(terminal.short_path(folder))}")
+    for purpose, command in _WAYS_BACK:
+        yield f"  {purpose:22}{terminal.styled(command, 'green')}"

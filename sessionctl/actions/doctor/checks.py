@@ -1,4 +1,7 @@
-"""Findings that apply to any store. One small function a check."""
+"""Findings that apply to any store. One small function a check.
+
+A fix is a line to paste that ends its finding or, where only the user can act, a sentence.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -6,20 +9,37 @@ from typing import Any
 from sessionctl.model import Finding, Hold, Kept, Problem
 from sessionctl.model.units import counted, size_text
 from sessionctl.state.runs import History
-from sessionctl.system.shell import quote
 
+PACK_YOUNGER = "sessionctl tidy --archive-after 7d"
 _LOW_BYTES, _LOW_SHARE, _AMPLE_BYTES = 1_000_000_000, 0.05, 20_000_000_000
 _BAD_RUNS = 3
 _NAMED = 5
 
 
-def low_disk(roots: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
-    volumes = {root["volume"]: root for root in reversed(roots) if root["exists"]}
-    for root in volumes.values():
+def _is_low(free: int, total: int) -> bool:
+    return free < max(_LOW_BYTES, min(total * _LOW_SHARE, _AMPLE_BYTES))
+
+
+def low_disk(
+    roots: Sequence[Mapping[str, Any]], tidy_frees: Mapping[str, int]
+) -> Iterator[Finding]:
+    """`tidy_frees` is by store."""
+    present = [root for root in roots if root["exists"]]
+    for volume, root in {root["volume"]: root for root in reversed(present)}.items():
         total, free = root["volumeBytes"], root["volumeFreeBytes"]
-        if free < _LOW_BYTES or free < min(total * _LOW_SHARE, _AMPLE_BYTES):
-            message = f"only {size_text(free)} is free on the volume of {root['path']}"
-            yield Finding("low-disk", "warning", message, "sessionctl tidy")
+        if not _is_low(free, total):
+            continue
+        gain = sum(
+            tidy_frees[name] for name in {r["store"] for r in present if r["volume"] == volume}
+        )
+        if not gain:
+            fix = f"Free space elsewhere, or pack younger sessions too: {PACK_YOUNGER}"
+        elif _is_low(free + gain, total):
+            fix = "Free space elsewhere too. For the sessions' share: sessionctl tidy"
+        else:
+            fix = "sessionctl tidy"
+        message = f"only {size_text(free)} is free on the volume of {root['path']}"
+        yield Finding("low-disk", "warning", message, fix)
 
 
 def stores(failed: Sequence[Problem]) -> Iterator[Finding]:
@@ -36,12 +56,12 @@ def stores(failed: Sequence[Problem]) -> Iterator[Finding]:
 def unreadable(problems: Sequence[Problem]) -> Iterator[Finding]:
     """A missing or wrong key has a finding of its own."""
     found = list(dict.fromkeys(p for p in problems if not p.code.startswith(("key-", "away"))))
-    for problem in found[:_NAMED]:
-        message = f"kept, because it cannot be used: {problem}"
-        yield Finding("unreadable", "warning", message, f"ls -ld {quote(problem.path)}")
+    messages = [f"kept, because it cannot be used: {problem}" for problem in found[:_NAMED]]
     if len(found) > _NAMED:
-        message = f"{counted(len(found) - _NAMED, 'more file')} cannot be used"
-        yield Finding("unreadable", "warning", message, "sessionctl doctor --json")
+        more = counted(len(found) - _NAMED, "more file")
+        messages.append(f"{more} cannot be used; sessionctl doctor --json lists them all")
+    fix = "Make it readable, put it back from a backup, or move it to a folder of your own."
+    return (Finding("unreadable", "warning", message, fix) for message in messages)
 
 
 def describe_hold(hold: Hold, kept: Sequence[Kept]) -> str:
@@ -66,7 +86,6 @@ def runs(history: History) -> Iterator[Finding]:
         code, verb = (
             ("gc-skipping", "skipped") if last.status == "skipped" else ("gc-failing", "failed")
         )
-        message = (
-            f"the last {_BAD_RUNS} runs of gc {verb} or fell short: {last.detail or last.status}"
-        )
-        yield Finding(code, "warning", message, "sessionctl gc --dry-run")
+        cause = last.detail or last.status
+        message = f"the last {_BAD_RUNS} runs of gc or tidy {verb} or fell short: {cause}"
+        yield Finding(code, "warning", message, "Correct that, then: sessionctl tidy")

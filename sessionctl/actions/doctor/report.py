@@ -48,6 +48,12 @@ class _Examined:
         ]
 
 
+def _archived_count(scanned: Scanned) -> int:
+    """The sessions that are in archives alone, less those that rm put aside."""
+    latest = (copies[-1] for key, copies in scanned.copies.items() if key not in scanned.in_place)
+    return sum(archive.head.purpose != "trash" for archive in latest)
+
+
 def _store(
     homes: Sequence[_Examined], changes: Sequence[tidy.Change], counting: usage.Counting
 ) -> dict[str, Any]:
@@ -58,7 +64,7 @@ def _store(
         "bytes": sum(root["bytes"] for home in homes for root in home.roots),
         "tidyBytes": tidy.total([change for change in changes if change.store == store.name]),
         "sessions": len(sessions),
-        "unprotected": sum(len(home.exposed) for home in homes),
+        "unprotected": sum(len(family) for home in homes for family in home.exposed),
         "projects": usage.projects(sessions),
         "largestFiles": counting.largest_files(store.name),
         "database": homes[0].survey.database,
@@ -101,17 +107,22 @@ def examine(
         else []
     )
     roots = [root for home in homes for root in home.roots if root["store"] in shown]
+    stores = [
+        _store([home for home in homes if home.scanned.store.name == name], changes, counting)
+        for name in shown
+    ]
     findings += checks.stores(workspace.failed)
     findings += copies.damaged(
         [p for name in workspace.names for p in workspace.vault.unreadable(name)]
     )
     findings += checks.unreadable(problems)
-    findings += checks.low_disk(roots)
+    findings += checks.low_disk(roots, {store["store"]: store["tidyBytes"] for store in stores})
     findings += checks.runs(history)
     findings += copies.archives(archives, verify, progress)
     findings = sorted(
         dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity)
     )
+    sessions = [session for home in homes for session in home.sessions]
     by_action = usage.tally(
         ((change.action, change.bytes) for change in changes), "action", "items"
     )
@@ -120,18 +131,18 @@ def examine(
         "bytesReclaimable": sum(root["bytesReclaimable"] for root in roots),
         "tidy": {"bytesReclaimable": tidy.total(changes), "steps": by_action},
         "roots": roots,
-        "stores": [
-            _store([h for h in homes if h.scanned.store.name == n], changes, counting)
-            for n in shown
-        ],
+        "stores": stores,
         "absent": [
             name
             for name in workspace.names
             if name not in found and name in {e.store.name for e in scanned}
         ],
-        "largestSessions": usage.largest(session for home in homes for session in home.sessions),
+        "largestProjects": usage.projects(sessions)[: usage.TOP],
+        "largestSessions": usage.largest(sessions),
         "kept": usage.by_reason(kept for plan in planned for kept in plan.kept),
         "archives": {
+            "path": workspace.settings.archive_to.value,
+            "sessions": sum(map(_archived_count, scanned)),
             "files": sum(1 for archive in archives if archive.file),
             "bytes": sum(archive.file.size for archive in archives if archive.file),
         },
