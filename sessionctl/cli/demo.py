@@ -11,10 +11,9 @@ import typer
 from sessionctl.cli import terminal
 from sessionctl.demo import sample
 from sessionctl.model.errors import SessionctlError
-from sessionctl.system import native
-from sessionctl.system.shell import quote
+from sessionctl.system import native, shell
 
-_STEPS = (["doctor"], ["tidy", "--yes"], ["search", "websocket"])
+_STEPS = (["doctor"], ["tidy", "--yes"], ["search", "one cent"])
 
 
 def demo(
@@ -49,5 +48,5 @@ def demo(
     if not folder:
         terminal.note("To keep the sample home and try more: sessionctl demo DIR")
     elif native.NAME != "windows":
-        variables = f"HOME={quote(str(home))} TMPDIR={quote(str(home / 'tmp'))}"
-        terminal.note(f'Try more: env -i {variables} PATH="$PATH" sessionctl list')
+        line = shell.run([sys.executable, "-m", "sessionctl", "list"], sample.places(home))
+        terminal.note(f'Try more: env -i PATH="$PATH" {line}')

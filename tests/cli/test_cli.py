@@ -139,6 +139,6 @@ def test_the_demo_touches_only_its_own_folder(proxy, ctl, home, monkeypatch):
     proxy.session("mine", title="Private")
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(proxy.sessions))
     shown = ctl("demo", home / "demo").out
-    assert "Would free" in shown
+    assert "Freed" in shown
     assert "Private" not in shown
     assert "not empty" in ctl("demo", home, status=1).err
