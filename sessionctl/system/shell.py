@@ -1,9 +1,13 @@
 """Lines for people to paste into their shell."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
 from sessionctl.system import native
+
+# A word, a plain path or a UUID, which PowerShell takes for neither a number nor an option.
+_PLAIN = re.compile(r"[A-Za-z][\w:\\./-]*|[0-9a-f]{8}(-[0-9a-f]+){4}", re.ASCII)
 
 
 def powershell_quote(text: str) -> str:
@@ -12,13 +16,16 @@ def powershell_quote(text: str) -> str:
 
 
 def quote(text: str) -> str:
-    return powershell_quote(text) if native.NAME == "windows" else shlex.quote(text)
+    """One argument. Quoted only where it must be, so that most lines suit cmd.exe too."""
+    if native.NAME == "windows":
+        return text if _PLAIN.fullmatch(text) else powershell_quote(text)
+    return shlex.quote(text)
 
 
 def set_variable(name: str, value: str) -> str:
     if native.NAME == "windows":
         persist = f"[Environment]::SetEnvironmentVariable('{name}', $env:{name}, 'User')"
-        return f"$env:{name} = {quote(value)}; {persist}"
+        return f"$env:{name} = {powershell_quote(value)}; {persist}"
     return f"export {name}={quote(value)}"
 
 
@@ -37,7 +44,7 @@ def show_access(path: str) -> str:
 
 def make_folder(path: str) -> str:
     if native.NAME == "windows":
-        return f"$null = [IO.Directory]::CreateDirectory({quote(path)})"
+        return f"$null = [IO.Directory]::CreateDirectory({powershell_quote(path)})"
     return f"mkdir -p {operand(path)}"
 
 
@@ -70,6 +77,6 @@ def run(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
     """A program with its arguments, and variables whose names need no quoting."""
     words = " ".join(map(quote, arguments))
     if native.NAME == "windows":
-        settings = [f"$env:{name} = {quote(value)}; " for name, value in environment.items()]
+        settings = [f"$env:{name} = {powershell_quote(v)}; " for name, v in environment.items()]
         return f"{''.join(settings)}& {words}"
     return "".join(f"{name}={quote(value)} " for name, value in environment.items()) + words

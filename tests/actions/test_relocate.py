@@ -303,7 +303,7 @@ def test_what_happens_during_a_long_verify_keeps_every_original(
 
 
 def test_an_open_file_keeps_every_original(proxy, ctl, home, copied):
-    with holding_open(proxy.session("s")):
+    with holding_open(proxy.path("s")):
         assert " open" in refused(ctl, home, copied)
 
 

@@ -1,6 +1,8 @@
 import os
 import subprocess
 
+import pytest
+
 from sessionctl.system import native, shell
 from tests.support.marks import needs_sh
 
@@ -33,3 +35,28 @@ def test_powershell_gets_literal_paths_and_stops_at_a_failure(monkeypatch):
     assert shell.in_turn("a", "b", shell.move("it’s[1]", "$x")) == (
         "a; if ($?) { b; if ($?) { Move-Item -LiteralPath 'it’’s[1]' -Destination '$x' } }"
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "bare"),
+    [
+        ("D:\\bili\\a-b.txt", True),
+        ("01234567-0000-4000-8000-000000000001", True),
+        ("1e5", False),
+        ("-x.y", False),
+        ("a,b", False),
+        ("a b", False),
+        ("a\n", False),
+        ("", False),
+    ],
+)
+def test_powershell_gets_only_a_plain_argument_without_quotes(monkeypatch, text, bare):
+    monkeypatch.setattr(native, "NAME", "windows")
+    assert shell.quote(text) == (text if bare else f"'{text}'")
+
+
+def test_powershell_always_gets_a_value_in_quotes(monkeypatch):
+    monkeypatch.setattr(native, "NAME", "windows")
+    assert shell.set_variable("A", "word").startswith("$env:A = 'word';")
+    assert shell.run(["pi"], {"A": "word"}) == "$env:A = 'word'; & pi"
+    assert shell.make_folder("word").endswith("('word')")

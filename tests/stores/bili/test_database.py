@@ -391,7 +391,7 @@ def test_list_show_and_export_of_rows(database, ctl, home):
         if text not in ctl("export", "old").out
     ] == []
     refusal = " ".join(ctl("export", "away", status=1).err.split())
-    assert "stop the proxy first, then: bili sessions restore away" in refusal.replace("'", "")
+    assert "stop the proxy first, then: bili sessions restore away" in refusal
     assert tree(home) == before
 
 
