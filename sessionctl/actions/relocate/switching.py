@@ -96,10 +96,8 @@ def _remove_originals(found: Comparison, run: Run) -> Outcome:
         )
         for file in contents.files
     ]
-    # Windows would remove a junction as it does an empty folder, whatever is behind it.
-    folders = [folder for folder in map(now, contents.folders) if not is_link(folder)]
     _remove_links(Move(move.name, top, move.target), {*map(now, contents.others)})
-    outcome = carry_out(Plan(NAME, removals, folders=folders), run)
+    outcome = carry_out(Plan(NAME, removals, folders=[*map(now, contents.folders)]), run)
     if not outcome.interrupted:
         outcome.failed += _leftovers(move, top, {problem.path for problem in outcome.failed})
     return outcome

@@ -147,6 +147,12 @@ class TestClaudeVersions:
         numbers = (9, 100, 101, 102, 103)
         return {n: yard.write(f".local/share/claude/versions/2.1.{n}") for n in numbers}
 
+    @pytest.fixture
+    def newest_is_launched(self, yard, versions, monkeypatch):
+        """As through a symlink, which not every account can make."""
+        link, realpath = {str(yard.home / ".local/bin/claude"): versions[103]}, os.path.realpath
+        monkeypatch.setattr(os.path, "realpath", lambda p, **how: realpath(link.get(p, p), **how))
+
     @needs_symlinks
     @pytest.mark.parametrize(("launched", "dead"), [(9, [100, 101]), (103, [100, 9])])
     def test_the_one_in_use_and_two_spares_stay(self, yard, versions, launched, dead):
@@ -164,7 +170,7 @@ class TestClaudeVersions:
         (yard.home / ".local/bin/claude").symlink_to(yard.home / target)
         assert yard.offered("claude") == []
 
-    @needs_symlinks
+    @pytest.mark.usefixtures("newest_is_launched")
     @pytest.mark.parametrize(
         ("name", "text", "stays"),
         [
@@ -177,13 +183,11 @@ class TestClaudeVersions:
         ids=["live", "live-numbered", "torn", "dead", "another-version"],
     )
     def test_a_lock_keeps_while_its_process_lives(self, yard, versions, name, text, stays):
-        (yard.home / ".local/bin/claude").symlink_to(versions[103])
         yard.write(f".local/state/claude/locks/{name}", text)
         assert (versions[9] not in yard.offered("claude")) == stays
 
-    @needs_symlinks
+    @pytest.mark.usefixtures("newest_is_launched")
     def test_all_stay_if_the_locks_cannot_be_listed(self, yard, versions):
-        (yard.home / ".local/bin/claude").symlink_to(versions[103])
         yard.write(".local/state/claude/locks")
         assert yard.offered("claude") == []
 
