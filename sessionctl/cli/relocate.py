@@ -8,6 +8,7 @@ from sessionctl.actions import relocate as moving
 from sessionctl.actions.relocate import Relocation
 from sessionctl.cli import changes, options, terminal
 from sessionctl.model.units import counted, size_text
+from sessionctl.system.files import is_within
 from sessionctl.system.shell import quote, set_variable
 
 
@@ -75,7 +76,12 @@ def _amount(result: Relocation) -> str:
 
 def _root_lines(result: Relocation) -> list[str]:
     present = [move for move in result.roots if os.path.isdir(move.source)]
-    rows = [(terminal.short_path(move.source), "->", move.target) for move in present]
+    outermost = [
+        move
+        for move in present
+        if not any(is_within(os.path.dirname(move.target), other.target) for other in present)
+    ]
+    rows = [(terminal.short_path(move.source), "->", move.target) for move in outermost]
     rows += [(terminal.short_path(stay.path), "stays:", stay.reason) for stay in result.stays]
     return terminal.table(rows, "<<<", cut=False) if rows else []
 

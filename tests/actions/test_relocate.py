@@ -162,6 +162,11 @@ def test_a_log_is_not_copied_without_its_database(proxy, ctl, home, copied):
     assert "no longer there" in refused(ctl, home, copied)
 
 
+def test_only_the_outermost_roots_are_shown(ctl, new):
+    shown = [line for line in ctl("relocate", new, "-n").out.splitlines() if " -> " in line]
+    assert [line.endswith("billion-context") for line in shown] == [True] * 3
+
+
 def test_a_file_that_differs_is_never_overwritten(proxy, ctl, new):
     record = proxy.session("s").relative_to(proxy.sessions)
     theirs = write(sessions_in(new) / record, b"theirs", 0)
