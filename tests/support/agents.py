@@ -22,6 +22,12 @@ def stamp(age):
     return iso(time.time() - age * 86_400)
 
 
+def grow(path, text, age=0):
+    """Append a record that every reader passes over, as an agent's next turn would."""
+    record = {"type": "note", "text": text, "timestamp": stamp(age)}
+    return write(path, path.read_bytes() + lines([record]), age)
+
+
 class Agents:
     """Each method writes one transcript and returns its path. `more` records go at its end."""
 

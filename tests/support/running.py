@@ -41,17 +41,27 @@ class Runner:
         self._capture = capture
 
     def __call__(self, *arguments, status=0):
+        """With a `status` of None, any will do."""
         got = run([str(argument) for argument in arguments])
         out, err = self._capture.readouterr()
-        assert got == status, err.decode() or out.decode()
+        assert status in (got, None), err.decode() or out.decode()
         return Done(got, out, err.decode())
 
     def json(self, *arguments, status=0):
         return self(*arguments, "--json", status=status).json
 
+    def listed(self, *arguments):
+        """Whether each session that list shows is archived, by its id."""
+        return {each["id"]: each["archived"] for each in self.json("list", *arguments)["sessions"]}
+
+    def kept(self, *arguments, status=1):
+        """Run any verb, and return why each session stayed."""
+        done = self.json(*arguments, status=status)
+        return {kept["session"]: kept["reason"] for kept in done["kept"]}
+
     def reasons(self, *arguments):
         """Run gc, and return why each session was kept."""
-        return {kept["session"]: kept["reason"] for kept in self.json("gc", *arguments)["kept"]}
+        return self.kept("gc", *arguments, status=0)
 
     def findings(self, *arguments, status=0):
         found = self.json("doctor", *arguments, status=status)["findings"]
