@@ -52,7 +52,7 @@ def archive(
             confirm=confirm,
             progress=progress,
         )
-    notes = [] if copy else restore_notes(workspace, report.planned)
+    notes = [] if copy else _notes(workspace, report.planned)
     if as_json:
         terminal.emit_json(_document(report, dry_run, copy) | {"notes": notes})
     elif report.outcome.done and not dry_run:
@@ -64,16 +64,11 @@ def archive(
     changes.end(report.outcome, "archived", named, as_json)
 
 
-def restore_notes(workspace: Workspace, sessions: Sequence[Session]) -> list[str]:
+def _notes(workspace: Workspace, sessions: Sequence[Session]) -> list[str]:
     names = {session.store for session in sessions}
-    notes = (
-        f"Restore a {store.title} session before you resume it, or the proxy starts it afresh."
-        if store.starts_afresh
-        else "An agent does not list an archived session. sessionctl resume brings it back."
-        for store in workspace.stores
-        if store.name in names
-    )
-    return list(dict.fromkeys(notes))
+    agents = any(store.name in names and not store.starts_afresh for store in workspace.stores)
+    unlisted = "An agent does not list an archived session. sessionctl resume brings it back."
+    return [*changes.afresh_notes(workspace.stores, names), *[unlisted] * agents]
 
 
 def _lines(outcome: Outcome, copy: bool) -> Iterator[str]:

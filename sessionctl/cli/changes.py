@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import typer
@@ -12,6 +12,7 @@ from sessionctl.cli import sessions, terminal
 from sessionctl.model import Kept, Outcome, Problem, Session
 from sessionctl.model.errors import SessionctlError, SettingsError
 from sessionctl.model.units import counted, size_text
+from sessionctl.stores.protocol import Store
 
 _ROWS_SHOWN = 20
 _ELSEWHERE = "sessionctl archive --store all --older-than 7d --to DIR"
@@ -50,6 +51,15 @@ def nothing_to(verb: str) -> str:
 def fell_short(outcome: Outcome) -> bool:
     """If so, `end` says why, and it would be wrong to say that there was nothing to do."""
     return bool(outcome.kept or outcome.failed)
+
+
+def afresh_notes(stores: Iterable[Store], archived: Collection[str]) -> list[str]:
+    """For the stores that will not say that an archived session is missing."""
+    return [
+        f"Restore a {store.title} session before you resume it, or the proxy starts it afresh."
+        for store in stores
+        if store.starts_afresh and store.name in archived
+    ]
 
 
 def hold_lines(message: str, fix: str) -> list[str]:

@@ -15,6 +15,7 @@ from sessionctl.engine.workspace import Workspace
 from sessionctl.model.units import counted, duration_text, size_text
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+_BAR = 24  # columns
 _SMALLEST_SHARE = 0.01  # of a store's size, for a kind of file to get a line
 _Report = Mapping[str, Any]
 
@@ -60,16 +61,17 @@ def _heading(text: str) -> list[str]:
     return ["", styled(text, bold=True)]
 
 
-def _bars(present: Sequence[_Report], archives: _Report) -> list[str]:
-    holders = [
-        *present,
-        *[{"title": "Archives", "tidyBytes": 0, **archives}] * bool(archives["files"]),
-    ]
-    largest = max((each["bytes"] for each in holders), default=0)
+def _bars(present: Sequence[_Report], archives: _Report) -> Iterator[str]:
+    holders = [*present]
+    if archives["files"]:
+        holders.append({"title": "Archives", "tidyBytes": 0, **archives})
+    if not holders:
+        return
+    largest = max(each["bytes"] for each in holders) or 1
     rows = [
         (
             each["title"],
-            terminal.bar(each["bytes"] / (largest or 1), 24),
+            terminal.bar(each["bytes"] / largest, _BAR),
             size_text(each["bytes"]),
             f"{each['sessions']:,}",
             size_text(each["tidyBytes"]) if each["tidyBytes"] else "",
@@ -77,7 +79,11 @@ def _bars(present: Sequence[_Report], archives: _Report) -> list[str]:
         for each in holders
     ]
     header, *lines = table([("", "", "SIZE", "SESSIONS", "TIDY FREES"), *rows], "<<>>>")
-    return [styled(header, dim=True), *lines, ""] if rows else []
+    yield styled(header, dim=True)
+    for each, line in zip(holders, lines, strict=True):
+        freed = terminal.bar(1, round(each["tidyBytes"] / largest * _BAR))
+        yield line.replace(freed, styled(freed, "green"), 1) if freed else line
+    yield ""
 
 
 def _verdict(found: _Report, present: Sequence[_Report]) -> str:

@@ -13,7 +13,7 @@ from sessionctl.state import runs
 
 _MEANINGS = {
     "collect": "old logs, and what can be rebuilt",
-    "archive": "packed; resume brings one back",
+    "archive": "packed; restore brings them back",
     "compress": "still resumable where they lie",
     "backup": "copied; they stay in place",
     "expire": "put aside by rm; gone for good",
@@ -73,7 +73,7 @@ def tidy(
 
     def confirm(report: TidyReport) -> None:
         if not yes:
-            changes.ask(_plan(report, verbose))
+            changes.ask(_plan(report, verbose, workspace))
 
     with (
         runs.recording_refusals() if quiet and not dry_run else nullcontext(),
@@ -94,8 +94,7 @@ def tidy(
         }
         terminal.emit_json(document | changes.outcome_json(outcome))
     elif not quiet:
-        folder = workspace.settings.archive_to.value
-        terminal.say(*(_plan(report, verbose) if dry_run else _result(report, verbose, folder)))
+        terminal.say(*(_plan if dry_run else _result)(report, verbose, workspace))
     if report.warning:
         terminal.error(terminal.printable(report.warning))
     changes.exit_with(outcome.failed, outcome.interrupted)
@@ -128,21 +127,23 @@ def _remarks(report: TidyReport, verbose: bool) -> Iterator[str]:
         yield from ("", *changes.hold_lines(hold.message, hold.fix))
 
 
-def _plan(report: TidyReport, verbose: bool) -> Iterator[str]:
+def _plan(report: TidyReport, verbose: bool, workspace: Workspace) -> Iterator[str]:
     if not report.expected:
         yield from (changes.nothing_to("tidy"), *_remarks(report, verbose))
         return
     yield from _steps(report.expected, verbose, "ESTIMATE")
     yield from _remarks(report, verbose)
-    yield from ("", *map(terminal.paragraph, report.notes))
+    packed = {change.store for change in report.expected if change.action == "archive"}
+    notes = [*report.notes, *changes.afresh_notes(workspace.stores, packed)]
+    yield from ("", *map(terminal.paragraph, notes))
     net = sum(change.bytes for change in report.expected)
     verdict = f"tidy would {'free' if net >= 0 else 'use'} about {size_text(abs(net))}."
     yield terminal.styled(verdict, bold=True)
 
 
-def _result(report: TidyReport, verbose: bool, folder: str) -> Iterator[str]:
+def _result(report: TidyReport, verbose: bool, workspace: Workspace) -> Iterator[str]:
     if not report.expected and not report.changes:
-        yield from _plan(report, verbose)
+        yield from _plan(report, verbose, workspace)
         return
     outcome = report.outcome
     yield from _steps(report.changes, verbose, "FREED")
@@ -152,6 +153,7 @@ def _result(report: TidyReport, verbose: bool, folder: str) -> Iterator[str]:
     if not any(change.action in ("archive", "backup") for change in report.changes):
         yield from ("", verdict)
         return
-    yield from ("", f"{verdict} The archives are in {terminal.styled(terminal.short_path(folder))}")
+    folder = terminal.printable(terminal.short_path(workspace.settings.archive_to.value))
+    yield from ("", f"{verdict} The archives are in {folder}")
     for purpose, command in _WAYS_BACK:
         yield f"  {purpose:22}{terminal.styled(command, 'green')}"
