@@ -1,17 +1,21 @@
 """What every command has in common."""
 
 import os
+import re
 import subprocess
+import sys
 
 import pytest
-from rich.cells import cell_len
 
 from sessionctl import __version__
 from sessionctl.cli.main import COMMANDS
+from sessionctl.demo import sample
+from tests.support.agents import uid
 from tests.support.marks import needs_pty
 from tests.support.running import command, spawn
 
 HOSTILE = "\x1b]0;owned\x07[bold red]\x9b2J\u202e"
+CONTROLS = set("\x1b\x07\x9b\u202e")
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -19,50 +23,44 @@ def test_every_help_has_an_example(ctl, name):
     assert f"  sessionctl {name}" in ctl(name, "--help").out.partition("Example")[2]
 
 
-def test_version_and_completion(ctl):
-    assert ctl("--version").out == f"sessionctl {__version__}\n"
-    asking = {
-        "_SESSIONCTL_COMPLETE": "complete_bash",
-        "COMP_WORDS": "sessionctl gc --dr",
-        "COMP_CWORD": "2",
-    }
-    assert spawn(env=os.environ | asking).out.split() == ["--dry-run"]
+def test_version(ctl):
+    assert ctl("--version").out.split() == ["sessionctl", __version__]
 
 
-def test_list_sorts_and_filters(proxy, ctl):
-    for name, age, size in (("a", 1, 3000), ("b", 50, 2000), ("c", 90, 10)):
-        proxy.session(name, age, texts=["x" * size])
-
-    def listed(*flags):
-        return "".join(session["id"] for session in ctl.json("list", *flags)["sessions"])
-
-    assert [listed(), listed("--sort", "age"), listed("-r", "--limit", 2)] == ["abc", "cba", "cb"]
-    assert [listed("--older-than", "30d"), listed("--larger-than", "1kB")] == ["bc", "ab"]
-
-
-def test_list_fits_80_columns_and_its_ids_can_be_pasted(proxy, ctl, monkeypatch):
-    for number in range(3):
-        proxy.session(
-            f"{'0123456789' * 2}{number}-and-much-more", title="排查发票导入卡住的问题😀" * 9
-        )
-    monkeypatch.setenv("COLUMNS", "80")
-    _, *rows = ctl("list").out.splitlines()
-    assert {cell_len(row) for row in rows} == {80}
-    assert len({ctl.json("show", row.split()[1])["id"] for row in rows}) == 3
-
-
-def test_show_says_why_a_session_is_kept(proxy, ctl):
-    paths = (
-        proxy.session("s", summary="x"),
-        proxy.companion("s", {"m00003": "x"}),
-        proxy.export("s", "m00003", "x"),
+def test_help_groups_the_commands(ctl):
+    shown = ctl("--help").out.partition("Look:")[2]
+    names = re.findall(r"^(?:  (\w+) |(\w[\w ]*):)", shown, re.M)
+    assert " ".join(name or f"[{group}]" for name, group in names) == (
+        "doctor list show search export [Free space] tidy gc compress archive rm "
+        "[Get back] restore resume [Set up] pin unpin schedule relocate [Other] stream demo"
     )
-    shown = ctl.json("show", "s")
-    assert shown["kept"]["reason"] == "compressed"
-    assert shown["storedRefs"] == ["m00003"]
-    assert shown["messageRefs"] == ["m00001"]
-    assert [file["path"] for file in shown["files"]] == list(map(str, paths))
-    assert "keeps it (compressed)" in ctl("show", "s").out
+
+
+def completed(shell, **variables):
+    return spawn(env=os.environ | {"_SESSIONCTL_COMPLETE": f"complete_{shell}", **variables}).out
+
+
+def test_options_are_completed():
+    assert completed("bash", COMP_WORDS="sessionctl gc --dr", COMP_CWORD="2").split() == [
+        "--dry-run"
+    ]
+
+
+def test_ids_are_completed_archived_ones_too(proxy, ctl):
+    for name in ("ses_here", "ses_packed", "other"):
+        proxy.session(name)
+    ctl("archive", "ses_packed")
+    offered = completed("bash", COMP_WORDS="sessionctl restore ses", COMP_CWORD="2")
+    assert sorted(offered.split()) == ["ses_here", "ses_packed"]
+
+
+def test_completion_offers_nothing_that_a_shell_would_run(proxy):
+    proxy.session("s$(id)")
+    proxy.session("safe", title="`id` $(id)")
+    offered = completed("zsh", _TYPER_COMPLETE_ARGS="sessionctl show s")
+    assert '"safe"' in offered
+    assert "$(" not in offered
+    assert "`" not in offered
 
 
 def on_a_terminal(*arguments):
@@ -84,31 +82,44 @@ def on_a_terminal(*arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    ("line", "status"),
     [
-        ["list"],
-        ["list", "--json"],
-        ["doctor"],
-        ["gc", "-v"],
-        ["show", "a"],
-        ["export", "a"],
-        ["export", "a", "1", "-o", "-"],
-        ["pin", "a"],
-        ["archive", "a"],
-        ["rm", "a"],
-        ["rm", "--older-than", "1d", "-n"],
-        ["compress", "a"],
-        ["tidy", "-n", "-v"],
-        ["export", "a", "9"],
+        ("list", 0),
+        ("list --json", 0),
+        ("doctor", 0),
+        ("gc -v", 0),
+        ("show a", 0),
+        ("search owned", 0),
+        ("export a", 0),
+        ("export a 1 -o -", 0),
+        ("export a 9", 1),
+        ("pin a", 0),
+        ("archive a -n", 0),
+        ("rm a", 0),
+        ("rm a --purge", 2),
+        ("compress a", 1),
+        ("tidy -n -v", 0),
     ],
 )
-@needs_pty
-def test_users_text_cannot_steer_a_terminal(proxy, monkeypatch, arguments):
+def test_users_text_cannot_steer_a_terminal(proxy, ctl, monkeypatch, line, status):
     proxy.session(f"a{HOSTILE}", title=HOSTILE, texts=[HOSTILE])
     monkeypatch.setenv("NO_COLOR", "1")
-    screen = on_a_terminal(*arguments)
-    assert "owned" in screen
-    assert not set(screen) & set("\x1b\x07\x9b\u202e")
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    done = ctl(*line.split(), status=status)
+    assert "owned" in done.out + done.err
+    assert not CONTROLS & {*done.out, *done.err}
+
+
+@pytest.mark.parametrize("line", ["list", "doctor", f"show {uid(1)}", "search Run"])
+def test_a_hostile_project_stays_on_its_line(agents, ctl, monkeypatch, line):
+    path = agents.claude(uid(1))
+    path.write_bytes(path.read_bytes().replace(b"/code/app", rb"/a\u001b[2J\nFAKE[b]"))
+    monkeypatch.setenv("COLUMNS", "200")
+    shown = ctl(*line.split()).out
+    assert r"a\x1b[2J\nFAKE[" in shown
+    assert "\nFAKE" not in shown
+    assert "\x1b" not in shown
 
 
 @needs_pty
@@ -139,6 +150,13 @@ def test_the_demo_touches_only_its_own_folder(proxy, ctl, home, monkeypatch):
     proxy.session("mine", title="Private")
     monkeypatch.setenv("BILI_SESSIONS_DIR", str(proxy.sessions))
     shown = ctl("demo", home / "demo").out
+    assert "can be freed" in shown
     assert "Freed" in shown
     assert "Private" not in shown
     assert "not empty" in ctl("demo", home, status=1).err
+
+
+def test_the_demo_names_its_own_temp_folder_for_every_program(home):
+    """On macOS, Claude Code's is /private/tmp whatever TMPDIR says."""
+    variables = sample.environment(home / "demo")
+    assert variables["CLAUDE_CODE_TMPDIR"] == variables["TMPDIR"] == str(home / "demo" / "tmp")

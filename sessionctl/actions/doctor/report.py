@@ -101,11 +101,8 @@ def examine(
     problems = list(dict.fromkeys(p for each in scanned for p in each.inventory.problems))
     # Of the programs that are not installed, only the first has its roots listed.
     found = {h.scanned.store.name for h in homes if any(r["exists"] for r in h.roots)}
-    shown = (
-        [name for name in workspace.names if name in found or name == scanned[0].store.name]
-        if homes
-        else []
-    )
+    examined = list(dict.fromkeys(each.store.name for each in scanned))
+    shown = [name for name in examined if name in found or name == workspace.names[0]]
     roots = [root for home in homes for root in home.roots if root["store"] in shown]
     stores = [
         _store([home for home in homes if home.scanned.store.name == name], changes, counting)
@@ -132,11 +129,7 @@ def examine(
         "tidy": {"bytesReclaimable": tidy.total(changes), "steps": by_action},
         "roots": roots,
         "stores": stores,
-        "absent": [
-            name
-            for name in workspace.names
-            if name not in found and name in {e.store.name for e in scanned}
-        ],
+        "absent": [name for name in examined if name not in found],
         "largestProjects": usage.projects(sessions)[: usage.TOP],
         "largestSessions": usage.largest(sessions),
         "kept": usage.by_reason(kept for plan in planned for kept in plan.kept),
