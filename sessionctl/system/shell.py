@@ -36,12 +36,6 @@ def ask_variable(name: str) -> str:
     return f"printf '{name}: '; stty -echo; read -r {name}; stty echo; echo; export {name}"
 
 
-def show_access(path: str) -> str:
-    if native.NAME == "windows":
-        return f"Get-Acl -LiteralPath {quote(path)} | Format-List"
-    return f"ls -ld {operand(path)}"
-
-
 def make_folder(path: str) -> str:
     if native.NAME == "windows":
         return f"$null = [IO.Directory]::CreateDirectory({powershell_quote(path)})"

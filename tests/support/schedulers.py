@@ -1,32 +1,35 @@
 """Stand-ins for the programs of the schedulers, in a folder that is all of PATH."""
 
-import json
 import sys
 
 from sessionctl.system import native
 from tests.support.marks import WINDOWS
 
+# It imports next to nothing, because under Wine each module costs as much as the start itself.
 STAND_IN = """
-import json, os, pathlib, sys
+import os, sys
 name, *words = sys.argv[1:]
-folder = pathlib.Path(__file__).parent
-state, refused = folder / f"{name}.state", folder / f"{name}.refuses"
-with open(folder / "calls", "a") as calls:
-    print(json.dumps([name, *words]), file=calls)
-if refused.exists() and refused.read_text() in words:
+state = os.path.join(os.path.dirname(__file__), f"{name}.state")
+refused = os.path.join(os.path.dirname(__file__), f"{name}.refuses")
+def save(data):
+    with open(state, "wb") as file:
+        file.write(data)
+if os.path.exists(refused) and open(refused).read() in words:
     sys.exit(f"{name}: it will not")
 if words == ["-"]:
-    state.write_bytes(sys.stdin.buffer.read())
+    save(sys.stdin.buffer.read())
+elif words == ["-l"] and not os.path.exists(state):
+    sys.exit("no crontab for me")
 elif words == ["-l"]:
-    sys.stdout.buffer.write(state.read_bytes()) if state.exists() else sys.exit("no crontab for me")
+    sys.stdout.buffer.write(open(state, "rb").read())
 elif "/Create" in words:
-    state.write_bytes(pathlib.Path(words[words.index("/XML") + 1]).read_bytes())
+    save(open(words[words.index("/XML") + 1], "rb").read())
 elif "--now" in words and "enable" in words or "bootstrap" in words:
-    state.touch()
+    save(b"")
 elif {"disable", "bootout", "/Delete"} & {*words}:
-    state.unlink()
+    os.remove(state)
 elif {"is-enabled", "/Query"} & {*words} or words[-1].endswith("/sessionctl.gc"):
-    sys.exit(not state.exists())
+    sys.exit(not os.path.exists(state))
 """
 PROGRAMS = {
     "cron": "crontab",
@@ -60,7 +63,3 @@ class Machine:
 
     def refuses(self, scheduler, word):
         (self.folder / f"{PROGRAMS[scheduler]}.refuses").write_text(word)
-
-    @property
-    def calls(self):
-        return [json.loads(line) for line in (self.folder / "calls").read_text().splitlines()]

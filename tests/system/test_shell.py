@@ -31,7 +31,6 @@ def test_a_secret_that_is_asked_for_reaches_later_programs():
 def test_powershell_gets_literal_paths_and_stops_at_a_failure(monkeypatch):
     monkeypatch.setattr(native, "NAME", "windows")
     assert shell.set_variable("A", "it's $x").startswith("$env:A = 'it''s $x'; [Environment]")
-    assert shell.show_access("a[1]").startswith("Get-Acl -LiteralPath 'a[1]'")
     assert shell.in_turn("a", "b", shell.move("it’s[1]", "$x")) == (
         "a; if ($?) { b; if ($?) { Move-Item -LiteralPath 'it’’s[1]' -Destination '$x' } }"
     )
