@@ -25,7 +25,9 @@ _INDENT = "  "
 
 @options.selecting(names=False)
 def search(
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="Taken as typed, in any case.")],
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT...", help="One phrase, as typed, in any case.")
+    ],
     selection: Selection,
     regex: Annotated[bool, typer.Option("--regex", help="TEXT is a regular expression.")] = False,
     tools: Annotated[
@@ -45,7 +47,8 @@ def search(
       sessionctl search "connection reset"
       sessionctl search --regex "ticket-[0-9]+" --project . --newer-than 90d
     """
-    query, workspace = Query(text, regex=regex, tools=tools), Workspace(store, source=source)
+    query = Query(" ".join(text), regex=regex, tools=tools)
+    workspace = Workspace(store, source=source)
     with terminal.progress() as progress:
         results = find.search(workspace, query, selection, progress)
     shown = results.hits[:limit]

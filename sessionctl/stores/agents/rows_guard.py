@@ -53,6 +53,12 @@ class RowsGuard(RowGuard):
             return why
         return self._too_large.get(session.key) or super().objection(session, saved_rows)
 
+    def drop_rows(self, session: Session) -> None:
+        """They are overwritten, or a later purge would find them still readable in free pages."""
+        for database in self.databases if session.row_bytes is not None else ():
+            self.writer(database).db.pragma("secure_delete", "ON")
+        super().drop_rows(session)
+
     def to_compact(self) -> Sequence[Database]:
         return [u.database for u in self._upkeeps.values() if self._collecting and u.is_due]
 

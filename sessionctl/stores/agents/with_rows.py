@@ -199,6 +199,12 @@ class RowsSnapshot(AgentSnapshot):
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
         ids = {each for session in sessions for each in self.store.row_ids(session)}
-        stale = "deleted rows, which can stay readable in free pages and indexes"
-        paths = [c.database.path for c in self.contents if not ids.isdisjoint(c.sizes)]
+        vacuum = f"sessionctl gc --store {self.store.name} --vacuum"
+        stale = f"its indexes, and old rows in its free pages, which go with: {vacuum}"
+        was_there = any(session.archive for session in sessions)
+        paths = [
+            contents.database.path
+            for contents in self.contents
+            if not ids.isdisjoint(contents.sizes) or (was_there and contents.space.free)
+        ]
         return [*super().traces(sessions), *(Trace(path, stale) for path in paths)]

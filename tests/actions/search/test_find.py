@@ -178,3 +178,8 @@ def test_a_store_with_rows_is_searched_in_place_and_archived(ctl, found, home, s
     assert found("all green", status=1) == []
     assert found("all green", "--tools") == [A]
     assert found("BOOKKEEPING", "--tools", status=1) == []
+
+
+def test_several_words_are_one_phrase(agents, found):
+    agents.claude(A, prompt="run it now"), agents.claude(B, prompt="it can run")
+    assert found("run", "it") == [A]

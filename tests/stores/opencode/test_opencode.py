@@ -231,3 +231,22 @@ def test_a_huge_session_neither_goes_nor_comes_beside_opencode(home, monkeypatch
         with pytest.raises(SessionctlError, match="wait too long"):
             open_store("opencode").restore_rows(packed, dry_run=True)
     assert drop(snapshot, found[A]) is None
+
+
+def readable(path, text):
+    return any(text.encode() in file.read_bytes() for file in path.parent.glob("opencode.db*"))
+
+
+def test_rows_that_go_are_overwritten(ctl, home):
+    path = opencode(home, "ses_a", result="my secret " * 5000)
+    ctl("archive", "ses_a")
+    assert not readable(path, "my secret")
+
+
+def test_purging_an_archived_session_says_how_to_clear_what_gc_left_in_free_pages(ctl, home):
+    path = opencode(home, "ses_a", result="my secret " * 5000)
+    ctl("gc", "--store", "opencode"), ctl("archive", "ses_a")
+    survives = ctl.json("rm", "ses_a", "--purge", "--yes")["survives"]
+    (what,) = [trace["what"] for trace in survives if trace["path"] == str(path)]
+    ctl(*what.partition("sessionctl ")[2].split())
+    assert not readable(path, "my secret")
