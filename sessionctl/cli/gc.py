@@ -106,7 +106,7 @@ def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
         verb = "would be" if dry_run else "was"
         yield terminal.paragraph(
             f"{size_text(outcome.freed_inside)} {verb} freed inside the database. The total below "
-            "counts only what the file shrinks by; --vacuum returns all of it to the disk."
+            "counts only what its file shrinks by, which may take --vacuum."
         )
     size = size_text(outcome.removed)
     if dry_run:

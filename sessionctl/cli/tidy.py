@@ -148,12 +148,13 @@ def _result(report: TidyReport, verbose: bool, workspace: Workspace) -> Iterator
     outcome = report.outcome
     yield from _steps(report.changes, verbose, "FREED")
     yield from _remarks(report, verbose)
-    verdict = f"{'Freed' if outcome.freed >= 0 else 'Used'} {size_text(abs(outcome.freed))}."
-    verdict = terminal.styled("Interrupted. " * outcome.interrupted + verdict, bold=True)
+    yield "\nInterrupted. Run it again to go on." if outcome.interrupted else ""
+    verb = "Freed" if outcome.freed >= 0 else "Used"
+    verdict = terminal.styled(f"{verb} {size_text(abs(outcome.freed))}.", bold=True)
     if not any(change.action in ("archive", "backup") for change in report.changes):
-        yield from ("", verdict)
+        yield verdict
         return
     folder = terminal.printable(terminal.short_path(workspace.settings.archive_to.value))
-    yield from ("", f"{verdict} The archives are in {folder}")
+    yield f"{verdict} The archives are in {folder}"
     for purpose, command in _WAYS_BACK:
         yield f"  {purpose:22}{terminal.styled(command, 'green')}"
