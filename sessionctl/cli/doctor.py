@@ -174,6 +174,19 @@ def _store(store: _Report, roots: Sequence[_Report]) -> Iterator[str]:
         yield _database(store["database"])
 
 
+def _own(archives: _Report, cache: _Report) -> Iterator[str]:
+    rows = [
+        (name, size_text(each["bytes"]), short_path(each["path"]) + remark)
+        for name, each, remark in (
+            ("archives", archives, ""),
+            ("cache", cache, " (safe to delete)"),
+        )
+        if each["bytes"]
+    ]
+    if rows:
+        yield from [*_heading("sessionctl's own"), *table(rows, "<><", "  ", cut=False)]
+
+
 def _largest(found: _Report) -> Iterator[str]:
     if projects := found["largestProjects"]:
         rows = [
@@ -220,11 +233,7 @@ def _details(found: _Report, present: Sequence[_Report]) -> Iterator[str]:
     ]
     for store in (*present, *absent):
         yield from _store(store, found["roots"])
-    if (archives := found["archives"])["files"]:
-        yield from _heading(f"Archives: {size_text(archives['bytes'])}")
-        yield styled(
-            f"  {counted(archives['files'], 'file')}; new ones go to {short_path(archives['path'])}"
-        )
+    yield from _own(found["archives"], found["cache"])
     if found["absent"]:
         yield f"\n{paragraph('Not found here: ' + ', '.join(found['absent']))}"
     yield from _largest(found)

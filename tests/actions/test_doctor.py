@@ -2,12 +2,14 @@ import os
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
 from sessionctl.actions.doctor import checks, usage
 from sessionctl.demo import sample
 from sessionctl.demo.builder import write
+from sessionctl.state import paths
 from sessionctl.system import shell
 from tests.support.agents import uid
 from tests.support.frames import encrypted, rewrite
@@ -218,3 +220,8 @@ def test_archived_sessions_are_counted_but_not_those_put_aside(agents, ctl):
     archives = ctl.json("doctor")["archives"]
     assert archives["sessions"] == 1
     assert archives["files"] == 3
+
+
+def test_our_own_cache_is_counted(ctl):
+    write(Path(paths.cache_dir(), "search", "shard"), bytes(1234), 0)
+    assert ctl.json("doctor")["cache"]["bytes"] == 1234

@@ -139,6 +139,7 @@ def examine(
             "files": sum(1 for archive in archives if archive.file),
             "bytes": sum(archive.file.size for archive in archives if archive.file),
         },
+        "cache": {"path": paths.cache_dir(), "bytes": usage.size_of(paths.cache_dir())},
         "unreadable": [problem.as_json() for problem in problems],
         "settings": {
             "maxAgeSeconds": asdict(limits.max_age),

@@ -10,7 +10,7 @@ from sessionctl.actions.gc import distinct
 from sessionctl.actions.list import summary_of
 from sessionctl.engine.collect import items
 from sessionctl.model import File, Kept, Plan, Root, Session, Survey
-from sessionctl.system.files import is_within, volume_of
+from sessionctl.system.files import is_within, volume_of, walk
 
 TOP = 5
 
@@ -87,6 +87,10 @@ class Counting:
     def largest_files(self, store: str) -> list[dict[str, Any]]:
         ranked = sorted(self._largest[store], reverse=True)
         return [{"path": path, "kind": kind, "bytes": size} for size, path, kind in ranked]
+
+
+def size_of(folder: str) -> int:
+    return sum(status.st_size for listing in walk(folder, []) for _, status in listing.files)
 
 
 def projects(sessions: Iterable[Session]) -> list[dict[str, Any]]:
