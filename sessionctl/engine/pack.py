@@ -6,9 +6,10 @@ import stat
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from math import inf
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -37,23 +38,33 @@ def expiry(purpose: Purpose, keep_removed: float) -> float | None:
     return time.time() + keep_removed if purpose == "trash" and keep_removed < inf else None
 
 
-def digests(file: File, cuts: Collection[int], tick: Tick) -> dict[int, str]:
-    """The SHA-256 of the file, and of each beginning that has one of these sizes."""
+def digests(chunks: Iterable[bytes], cuts: Collection[int]) -> dict[int, str]:
+    """By size, the SHA-256 of the whole and of each beginning that has one of these sizes."""
     digest, found, position = hashlib.sha256(), {}, 0
-    pending = sorted({cut for cut in cuts if cut < file.size}, reverse=True)
-    for chunk in writing.chunks_of(file, lambda _: tick(0)):
+    pending = sorted(set(cuts), reverse=True)
+    for chunk in chunks:
         while pending and pending[-1] < position + len(chunk):
             beginning = digest.copy()
             beginning.update(chunk[: pending[-1] - position])
             found[pending.pop()] = beginning.hexdigest()
         digest.update(chunk)
         position += len(chunk)
-    return found | {file.size: digest.hexdigest()}
+    return found | {position: digest.hexdigest()}
 
 
 def _contains(beginnings: _Beginnings, older: Manifest) -> bool:
     """Each of its files is there, equal or grown at its end."""
     return all(beginnings.get(p.member, {}).get(p.size) == p.sha256 for p in older.files)
+
+
+def _write_large(target: BinaryIO, manifest: Manifest, files: Sequence[File], tick: Tick) -> None:
+    """The files are read a second time, and may have changed since they were hashed."""
+    try:
+        writing.write_verified(target, manifest, (writing.chunks_of(f, tick) for f in files), tick)
+    except DamagedError:
+        if all(map(if_unchanged, files)):
+            raise
+        raise writing.ChangedError(target.name) from None
 
 
 class _ArchiveSaver:
@@ -185,7 +196,13 @@ class Packer(_ArchiveSaver):
             cuts = defaultdict(list)
             for packed in (packed for _, older in earlier for packed in older.files):
                 cuts[packed.member].append(packed.size)
-            beginnings = {p.member: digests(file, cuts[p.member], tick) for file, p in sources}
+            small = sum(file.size for file, _ in sources) <= container.SMALL
+            read = (writing.chunks_of(file, lambda _: tick(0)) for file, _ in sources)
+            held = [list(chunks) if small else chunks for chunks in read]
+            beginnings = {
+                packed.member: digests(chunks, cuts[packed.member])
+                for chunks, (_, packed) in zip(held, sources, strict=True)
+            }
             files = [replace(p, sha256=beginnings[p.member][p.size]) for _, p in sources]
             manifest = self._manifest(removal, files)
             if earlier and self._already_holds(*earlier[-1], manifest, tick):
@@ -196,13 +213,11 @@ class Packer(_ArchiveSaver):
             path = writing.new_path(self.folder, manifest)
             # The sync, at the end of the outer block, then takes no turn on a core.
             target = stack.enter_context(writing.creating(path))
-            try:
-                chunks = (writing.chunks_of(file, tick) for file, _ in sources)
-                writing.write_verified(target, manifest, chunks, tick)
-            except DamagedError:
-                if all(if_unchanged(file) for file, _ in sources):
-                    raise
-                raise writing.ChangedError(path) from None
+            if small:
+                container.write_small(target, manifest, held)
+                tick(removal.size)
+            else:
+                _write_large(target, manifest, [file for file, _ in sources], tick)
             finishing = stack.pop_all()
         finishing.close()
         self._manifests[path] = manifest

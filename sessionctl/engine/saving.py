@@ -24,14 +24,15 @@ from sessionctl.model import (
 )
 from sessionctl.model.errors import SessionctlError, explain
 from sessionctl.system.files import volume_of
+from sessionctl.vault.container import SMALL
 from sessionctl.vault.writing import ChangedError
 
 # More threads than cores: those that wait for the disk share one commit of its journal.
 _WAITING_THREADS = 6
 _AHEAD, _GROUP = 256, 64
 # Compressing a large source takes up to 100 MiB.
-_LARGE, _LARGE_AT_ONCE = 8 << 20, 3
-_CORES = os.cpu_count() or 1
+_LARGE_AT_ONCE = 3
+_CORES = min(os.cpu_count() or 1, 6)  # more would wait for the interpreter, and take memory
 _any_work, _large_work = threading.Semaphore(_CORES), threading.Semaphore(_LARGE_AT_ONCE)
 _NOT_SAVED = Reason("failed", "no copy of it could be made")
 
@@ -60,7 +61,7 @@ class Saver(Protocol):
 @contextmanager
 def computing(size: int) -> Iterator[None]:
     """A saver's turn on a core, and its share of the memory."""
-    with _large_work if size > _LARGE else nullcontext(), _any_work:
+    with _large_work if size > SMALL else nullcontext(), _any_work:
         yield
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import tarfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
@@ -17,8 +18,8 @@ from sessionctl.vault.manifest import Manifest, Packed
 LEVEL = 3
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
-# In less than this, the ordinary search finds the repeats as well, and sooner.
-_LONG_RANGE_FROM = 8 << 20
+#: Up to this many bytes are packed and checked in memory, and need no long-range search.
+SMALL = 8 << 20
 
 #: Called with a count of bytes as they pass. It may raise to stop the work.
 Tick = Callable[[int], None]
@@ -51,10 +52,21 @@ def compressor(size: int) -> zstandard.ZstdCompressor:
         LEVEL,
         source_size=size,
         window_log=min(WINDOW_LOG, max(size.bit_length(), 17)),
-        enable_ldm=size > _LONG_RANGE_FROM,
+        enable_ldm=size > SMALL,
         write_checksum=True,
+        write_content_size=True,
     )
     return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def _tar(manifest: Manifest, text: bytes, sources: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
+    yield _header(manifests.NAME, len(text), 0o600, int(manifest.created_at))
+    yield text + bytes(-len(text) % tarfile.BLOCKSIZE)
+    for packed, chunks in zip(manifest.files, sources, strict=True):
+        yield _header(packed.member, packed.size, packed.mode, packed.mtime_ns // 10**9)
+        yield from chunks
+        yield bytes(-packed.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def write(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterable[bytes]]) -> None:
@@ -62,14 +74,30 @@ def write(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterable[byte
     text = manifests.encode(manifest)
     total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
     with compressor(total).stream_writer(target, closefd=False) as stream:
-        stream.write(_header(manifests.NAME, len(text), 0o600, int(manifest.created_at)))
-        stream.write(text + bytes(-len(text) % tarfile.BLOCKSIZE))
-        for packed, chunks in zip(manifest.files, sources, strict=True):
-            stream.write(_header(packed.member, packed.size, packed.mode, packed.mtime_ns // 10**9))
-            for chunk in chunks:
-                stream.write(chunk)
-            stream.write(bytes(-packed.size % tarfile.BLOCKSIZE))
-        stream.write(bytes(2 * tarfile.BLOCKSIZE))
+        for piece in _tar(manifest, text, sources):
+            stream.write(piece)
+
+
+class _Codecs(threading.local):
+    """Setting one up takes longer than packing a small session, and threads cannot share it."""
+
+    def __init__(self) -> None:
+        self.compress = compressor(SMALL).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
+
+
+def write_small(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterable[bytes]]) -> None:
+    """Write and read back. `sources` are the very bytes that were hashed, so comparing will do."""
+    text = manifests.encode(manifest)
+    tar = b"".join(_tar(manifest, text, sources))
+    target.write(_codecs.compress(tar))
+    target.flush()
+    with _damage_reported(), open(target.name, "rb", buffering=0) as written:
+        if _codecs.decompress(written.read()) != tar or manifests.decode(text) != manifest:
+            raise DamagedError("it did not read back as written")
 
 
 class Contents:
@@ -111,13 +139,19 @@ class Contents:
 
 
 @contextmanager
-def reading(path: str, tick: Tick = lambda _: None) -> Iterator[Contents]:
-    """Raises OSError or DamagedError, inside the block too."""
+def _damage_reported() -> Iterator[None]:
     try:
-        with open(path, "rb") as file, zstandard.ZstdDecompressor().stream_reader(file) as stream:
-            yield Contents(cast(IO[bytes], _Watched(stream, tick)))
+        yield
     except (tarfile.TarError, zstandard.ZstdError, ValueError, RecursionError) as error:
         raise DamagedError(f"not a readable .tar.zst ({error})") from None
+
+
+@contextmanager
+def reading(path: str, tick: Tick = lambda _: None) -> Iterator[Contents]:
+    """Raises OSError or DamagedError, inside the block too."""
+    decompressor = zstandard.ZstdDecompressor()
+    with _damage_reported(), open(path, "rb") as file, decompressor.stream_reader(file) as stream:
+        yield Contents(cast(IO[bytes], _Watched(stream, tick)))
 
 
 def verify(path: str, tick: Tick = lambda _: None) -> Manifest:

@@ -13,7 +13,7 @@ from sessionctl.model.errors import SessionctlError
 from sessionctl.model.units import counted, duration_text
 from sessionctl.system.files import look
 from sessionctl.vault.manifest import Manifest, Packed
-from sessionctl.vault.writing import name_start
+from sessionctl.vault.writing import chunks_of, name_start
 
 # These are written anew at every save, so only their sizes can be compared. The rest only grows.
 _REWRITTEN = ("record", "companion", ROWS)
@@ -60,7 +60,7 @@ def _is_within(other: Packed, ours: Mapping[str, tuple[Packed, str | None]]) -> 
         return False
     if own.sha256 == other.sha256 or other.kind in _REWRITTEN or not (file := path and look(path)):
         return True
-    return digests(file, [other.size], lambda _: None).get(other.size) == other.sha256
+    return digests(chunks_of(file, lambda _: None), [other.size]).get(other.size) == other.sha256
 
 
 def other_copies(task: Task, manifest: Manifest, put: PutBack) -> Iterator[tuple[str, bool]]:
