@@ -3,12 +3,12 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 import zstandard
 
-from sessionctl.engine.saving import computing
+from sessionctl.engine.saving import Made, memory_for
 from sessionctl.model import Copy, File, Removal
 from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.system.files import CHUNK, if_unchanged, look
@@ -44,19 +44,14 @@ class _InPlace:
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
-    def _convert(self, file: File, tick: Tick) -> File:
+    def _convert(self, file: File, tick: Tick, syncs: ExitStack) -> str:
         raise NotImplementedError
 
-    def write(self, removal: Removal, tick: Tick) -> Copy:
-        made: list[File] = []
-        try:
-            for file in removal.sessions[0].files:
-                made.append(self._convert(file, tick))
-        except BaseException:
-            with suppress(OSError):
-                self.withdraw(Copy("", tuple(made)))
-            raise
-        return Copy(made[-1].path, tuple(made))
+    def write(self, removal: Removal, tick: Tick, syncs: ExitStack) -> Made:
+        files = removal.sessions[0].files
+        paths = [self._convert(file, tick, syncs) for file in files]
+        kinds = [file.kind for file in files]
+        return lambda: Copy(paths[-1], tuple(map(writing.written, paths, kinds)))
 
     def commit(self, copies: Sequence[Copy]) -> None:
         for folder in {os.path.dirname(file.path) for copy in copies for file in copy.new_files}:
@@ -83,7 +78,7 @@ def _finish(source: File, target: BinaryIO) -> None:
 class Compressor(_InPlace):
     label = "Compressing"
 
-    def _convert(self, file: File, tick: Tick) -> File:
+    def _convert(self, file: File, tick: Tick, syncs: ExitStack) -> str:
         path = file.path + SUFFIX
         if look(path):  # a killed run's; the program reads the plain one, which may have grown
             with suppress(DamagedError):
@@ -91,7 +86,8 @@ class Compressor(_InPlace):
                     discard(path)
         if os.path.lexists(path):
             raise SessionctlError(f"{path} exists, and holds something that {file.path} does not")
-        with writing.creating(path) as target, computing(file.size):
+        target = syncs.enter_context(writing.creating(path))
+        with memory_for(file.size):
             compressor = container.compressor(file.size)
             with compressor.stream_writer(target, file.size, closefd=False) as stream:
                 for chunk in writing.chunks_of(file, tick):
@@ -99,21 +95,22 @@ class Compressor(_InPlace):
             _finish(file, target)
             if _begins(file.path, target.name, tick) != file.size:
                 raise DamagedError("it did not read back as written")
-        return writing.written(path, file.kind)
+        return path
 
 
 class Decompressor(_InPlace):
     label = "Decompressing"
 
-    def _convert(self, file: File, tick: Tick) -> File:
+    def _convert(self, file: File, tick: Tick, syncs: ExitStack) -> str:
         path = file.path.removesuffix(SUFFIX)
-        with writing.creating(path) as target, computing(file.size * 10):
+        target = syncs.enter_context(writing.creating(path))
+        with memory_for(file.size * 10):
             _require_whole(file, tick)
             target.writelines(_inflated(file.path))
             _finish(file, target)
             if _begins(target.name, file.path, tick) != target.tell():
                 raise DamagedError("it did not read back as written")
-        return writing.written(path, file.kind)
+        return path
 
 
 def _require_whole(file: File, tick: Tick) -> None:

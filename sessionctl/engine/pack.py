@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from sessionctl.engine.saving import computing
+from sessionctl.engine.saving import Made, memory_for
 from sessionctl.engine.workspace import Scanned
 from sessionctl.model import ROWS, Copy, File, Purpose, Removal
 from sessionctl.model.errors import DamagedError, SessionctlError
@@ -76,6 +76,11 @@ class _ArchiveSaver:
         volumes.note([os.path.dirname(folder)])
         self._store, self._purpose, self._keep_removed = store, purpose, keep_removed
         self._manifests: dict[str, Manifest] = {}
+        self._own_folder = os.path.join(paths.archives_dir(), store)
+
+    def _point_to(self, copy: Copy) -> None:
+        if os.path.dirname(copy.path) != self._own_folder:
+            catalog.point_to(copy.path, self._manifests[copy.path])
 
     def commit(self, copies: Sequence[Copy]) -> None:
         for folder in {os.path.dirname(copy.path) for copy in copies if copy.new_files}:
@@ -83,10 +88,11 @@ class _ArchiveSaver:
         catalog.remember_needs(self._store, ((c.path, self._manifests[c.path]) for c in copies))
         for copy in copies:
             with suppress(OSError):  # on a full disk it may fit only once the originals are gone
-                catalog.point_to(copy.path, self._manifests[copy.path])
+                self._point_to(copy)
 
     def settle(self, copy: Copy) -> None:
-        catalog.point_to(copy.path, self._manifests.pop(copy.path))
+        self._point_to(copy)
+        del self._manifests[copy.path]
 
     def withdraw(self, copy: Copy) -> None:
         for file in copy.new_files:
@@ -189,9 +195,9 @@ class Packer(_ArchiveSaver):
             return container.verify(archive.path, lambda _: tick(0)) == older
         return False
 
-    def write(self, removal: Removal, tick: Tick) -> Copy:
+    def write(self, removal: Removal, tick: Tick, syncs: ExitStack) -> Made:
         rows: dict[str, str] = {}
-        with ExitStack() as stack, computing(removal.size):
+        with ExitStack() as stack, memory_for(removal.size):
             sources, earlier = list(self._sources(removal, stack, rows)), self._earlier(removal)
             cuts = defaultdict(list)
             for packed in (packed for _, older in earlier for packed in older.files):
@@ -209,17 +215,14 @@ class Packer(_ArchiveSaver):
                 archive, self._manifests[archive.path] = earlier[-1]
                 self._found_equal[archive.path] = manifest.stamp
                 tick(removal.size)
-                return Copy(archive.path, rows=rows)
+                return lambda: Copy(archive.path, rows=rows)
             path = writing.new_path(self.folder, manifest)
-            # The sync, at the end of the outer block, then takes no turn on a core.
-            target = stack.enter_context(writing.creating(path))
+            target = syncs.enter_context(writing.creating(path))
             if small:
                 container.write_small(target, manifest, held)
                 tick(removal.size)
             else:
                 _write_large(target, manifest, [file for file, _ in sources], tick)
-            finishing = stack.pop_all()
-        finishing.close()
         self._manifests[path] = manifest
         replaced = [
             file
@@ -227,7 +230,7 @@ class Packer(_ArchiveSaver):
             if older.purpose != "trash" and _contains(beginnings, older)
             for file in archive.files
         ]
-        return Copy(path, (writing.written(path, "archive"),), rows, tuple(replaced))
+        return lambda: Copy(path, (writing.written(path, "archive"),), rows, tuple(replaced))
 
     def commit(self, copies: Sequence[Copy]) -> None:
         super().commit(copies)
@@ -239,11 +242,11 @@ class Packer(_ArchiveSaver):
 class Repacker(_ArchiveSaver):
     """Packs archives anew: as trash beside the old one, or as backups in `folder`."""
 
-    def write(self, removal: Removal, tick: Tick) -> Copy:
+    def write(self, removal: Removal, tick: Tick, syncs: ExitStack) -> Made:
         source = (removal.files or removal.sessions[0].files)[0].path
         folder = os.path.dirname(source) if self._purpose == "trash" else self.folder
         try:
-            with computing(removal.size * 10), container.reading(source) as contents:
+            with memory_for(removal.size * 10), container.reading(source) as contents:
                 manifest = replace(
                     contents.manifest,
                     version=manifests.VERSION,
@@ -252,11 +255,11 @@ class Repacker(_ArchiveSaver):
                     expires_at=expiry(self._purpose, self._keep_removed),
                 )
                 path = writing.new_path(folder, manifest)
-                with writing.creating(path) as target:
-                    chunks = (chunks for _, chunks in contents.files())
-                    writing.write_verified(target, manifest, chunks, lambda _: tick(0))
+                target = syncs.enter_context(writing.creating(path))
+                chunks = (chunks for _, chunks in contents.files())
+                writing.write_verified(target, manifest, chunks, lambda _: tick(0))
         except DamagedError as error:
             raise SessionctlError(f"{source}: {error}") from None
         tick(removal.size)
         self._manifests[path] = manifest
-        return Copy(path, (writing.written(path, "archive"),))
+        return lambda: Copy(path, (writing.written(path, "archive"),))

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 # Removals between two looks at what is running.
 BATCH = 200
 # An unlink mostly waits for the volume, so in a large sweep several are kept under way.
-THREADS, THREADS_FROM = 4, 500
+THREADS, THREADS_FROM = 4, 200
 _ROLLED_BACK = Reason("failed", "its rows could not be removed")
 
 

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import islice
 from typing import Protocol
 
@@ -27,13 +27,12 @@ from sessionctl.system.files import volume_of
 from sessionctl.vault.container import SMALL
 from sessionctl.vault.writing import ChangedError
 
-# More threads than cores: those that wait for the disk share one commit of its journal.
-_WAITING_THREADS = 6
-_AHEAD, _GROUP = 256, 64
-# Compressing a large source takes up to 100 MiB.
-_LARGE_AT_ONCE = 3
 _CORES = min(os.cpu_count() or 1, 6)  # more would wait for the interpreter, and take memory
-_any_work, _large_work = threading.Semaphore(_CORES), threading.Semaphore(_LARGE_AT_ONCE)
+# Compressing a large source takes up to 100 MiB.
+_large_work = threading.Semaphore(3)
+# Syncs that are under way together share one commit of the disk's journal.
+_SYNCING, _UNSYNCED = 8, 32
+_AHEAD, _GROUP = 256, 64
 _NOT_SAVED = Reason("failed", "no copy of it could be made")
 
 
@@ -41,12 +40,19 @@ class _StoppedError(Exception):
     """The run was asked to stop."""
 
 
+#: Asked once the files are synced.
+Made = Callable[[], Copy]
+
+
 class Saver(Protocol):
     label: str  # for the progress bar
     folder: str  # on the volume that the copies go to
 
-    def write(self, removal: Removal, tick: Callable[[int], None]) -> Copy:
-        """A verified and synced copy. Called on several threads at once."""
+    def write(self, removal: Removal, tick: Callable[[int], None], syncs: ExitStack) -> Made:
+        """Write and verify a copy. Called on several threads at once.
+
+        Each file is left open in `syncs`, whose end syncs it and gives it its name.
+        """
 
     def commit(self, copies: Sequence[Copy]) -> None:
         """Make their names last. No original goes before this."""
@@ -58,11 +64,9 @@ class Saver(Protocol):
         """All of its originals stay after all, so whatever was written for them goes."""
 
 
-@contextmanager
-def computing(size: int) -> Iterator[None]:
-    """A saver's turn on a core, and its share of the memory."""
-    with _large_work if size > SMALL else nullcontext(), _any_work:
-        yield
+def memory_for(size: int) -> AbstractContextManager[object]:
+    """A saver's share of the memory, while it packs this many bytes."""
+    return _large_work if size > SMALL else nullcontext()
 
 
 def _in_groups(
@@ -77,17 +81,32 @@ def _in_groups(
         if stopped():
             raise _StoppedError
 
-    def write(removal: Removal) -> Copy:
-        tick(0)
-        return saver.write(removal, tick)
+    def write(removal: Removal, copy: Future[Copy]) -> None:
+        unsynced.acquire()
+        try:
+            with ExitStack() as syncs:
+                tick(0)
+                syncing.submit(sync, saver.write(removal, tick, syncs), syncs.pop_all(), copy)
+        except BaseException as error:
+            copy.set_exception(error)
+
+    def sync(made: Made, syncs: ExitStack, copy: Future[Copy]) -> None:
+        try:
+            syncs.close()
+            copy.set_result(made())
+        except BaseException as error:
+            copy.set_exception(error)
 
     waiting, running = deque(removals), deque[tuple[Removal, Future[Copy]]]()
-    with ThreadPoolExecutor(_CORES + _WAITING_THREADS) as pool:
+    unsynced = threading.Semaphore(_UNSYNCED)  # each is an open file
+    with ThreadPoolExecutor(_SYNCING) as syncing, ThreadPoolExecutor(_CORES) as writers:
         while waiting or running:
             room = volume_of(saver.folder)[2] - sum(removal.size for removal, _ in running)
             while waiting and len(running) < _AHEAD and (not running or waiting[0].size < room):
                 room -= waiting[0].size
-                running.append((waiting[0], pool.submit(write, waiting.popleft())))
+                running.append((waiting.popleft(), copy := Future[Copy]()))
+                copy.add_done_callback(lambda _: unsynced.release())
+                writers.submit(write, *running[-1])
             wait([future for _, future in islice(running, _GROUP)], timeout=0.2)
             progress(saver.label, passed, total)
             group: list[tuple[Removal, Copy | BaseException]] = []

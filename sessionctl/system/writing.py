@@ -16,7 +16,8 @@ _serial = count()
 
 def create_private(path: str) -> BinaryIO:
     """A new file of mode 0600. Whatever a killed run left under that name is replaced."""
-    discard(path)
+    if os.path.lexists(path):  # cheaper than an unlink, which locks the folder
+        discard(path)
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 

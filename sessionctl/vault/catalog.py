@@ -130,7 +130,7 @@ def point_to(path: str, manifest: Manifest) -> None:
     """Unless it lies in our own folder."""
     pointer = pointer_path(path, manifest.session.store)
     ours, its = os.path.dirname(pointer), os.path.dirname(path)
-    if ours != its and os.path.realpath(ours) != os.path.realpath(its) and not look(pointer):
+    if os.path.realpath(ours) != os.path.realpath(its) and not look(pointer):
         save(pointer, json.dumps(path).encode(), b"\n", manifests.encode(manifest), durable=True)
 
 

@@ -14,8 +14,6 @@ from sessionctl.system.files import CHUNK
 from sessionctl.vault import manifest as manifests
 from sessionctl.vault.manifest import Manifest, Packed
 
-# Higher levels gain a few percent on transcripts, in three times the time.
-LEVEL = 3
 # 64 MiB reaches across repeated images. Above 128 MiB plain zstd would ask for --long.
 WINDOW_LOG = 26
 #: Up to this many bytes are packed and checked in memory, and need no long-range search.
@@ -46,17 +44,26 @@ def _header(name: str, size: int, mode: int, mtime: int) -> bytes:
     return header.tobuf()
 
 
-def compressor(size: int) -> zstandard.ZstdCompressor:
-    """For about this many bytes."""
+def compressor(size: int, *, quick: bool = False) -> zstandard.ZstdCompressor:
+    """For about this many bytes. `quick` takes a third less time, and writes 3% more."""
+    # Higher levels gain a few percent on transcripts, in three times the time.
+    level, tables = (1, {"hash_log": 17, "min_match": 6}) if quick else (3, {})
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        LEVEL,
+        level,
         source_size=size,
         window_log=min(WINDOW_LOG, max(size.bit_length(), 17)),
         enable_ldm=size > SMALL,
+        ldm_hash_rate_log=9,  # what repeats from afar is long: an image, or a whole file
+        ldm_min_match=256,
         write_checksum=True,
         write_content_size=True,
+        **tables,
     )
     return zstandard.ZstdCompressor(compression_params=parameters)
+
+
+def _is_rewritten_nightly(manifest: Manifest) -> bool:
+    return manifest.purpose == "backup"
 
 
 def _tar(manifest: Manifest, text: bytes, sources: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
@@ -73,7 +80,8 @@ def write(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterable[byte
     """`sources` are the bytes of each of `manifest.files`."""
     text = manifests.encode(manifest)
     total = len(text) + sum(packed.size + 1024 for packed in manifest.files)
-    with compressor(total).stream_writer(target, closefd=False) as stream:
+    packer = compressor(total, quick=_is_rewritten_nightly(manifest))
+    with packer.stream_writer(target, closefd=False) as stream:
         for piece in _tar(manifest, text, sources):
             stream.write(piece)
 
@@ -82,7 +90,7 @@ class _Codecs(threading.local):
     """Setting one up takes longer than packing a small session, and threads cannot share it."""
 
     def __init__(self) -> None:
-        self.compress = compressor(SMALL).compress
+        self.compress = {quick: compressor(SMALL, quick=quick).compress for quick in (False, True)}
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -93,7 +101,7 @@ def write_small(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterabl
     """Write and read back. `sources` are the very bytes that were hashed, so comparing will do."""
     text = manifests.encode(manifest)
     tar = b"".join(_tar(manifest, text, sources))
-    target.write(_codecs.compress(tar))
+    target.write(_codecs.compress[_is_rewritten_nightly(manifest)](tar))
     target.flush()
     with _damage_reported(), open(target.name, "rb", buffering=0) as written:
         if _codecs.decompress(written.read()) != tar or manifests.decode(text) != manifest:

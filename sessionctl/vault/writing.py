@@ -60,15 +60,15 @@ def creating(path: str) -> Iterator[BinaryIO]:
             yield file
             flush_to_disk(file)
         publish(partial, path)
-    except DamagedError as error:
-        message = f"{path} failed its check, so nothing was removed: {error}"
-        raise SessionctlError(message) from None
-    except OSError as error:
-        error.filename = error.filename or path
-        raise
-    finally:
+    except BaseException as error:
         with suppress(OSError):
             discard(partial)
+        if isinstance(error, DamagedError):
+            message = f"{path} failed its check, so nothing was removed: {error}"
+            raise SessionctlError(message) from None
+        if isinstance(error, OSError):
+            error.filename = error.filename or path
+        raise
 
 
 def new_path(folder: str, manifest: Manifest) -> str:

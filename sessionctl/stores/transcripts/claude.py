@@ -82,7 +82,8 @@ def _attributed(line: _Line) -> Iterator[Entry]:
 def _given_title(file: jsonl.Skimmed) -> str | None:
     titles, summaries = {}, {}
     once_only = _NAMES_ONCE.match(file.first_text("version") or "0.")
-    for record in file.having(b'-title"', b'"leafUuid"', reach=None if once_only else _REACH):
+    reach = None if once_only else _REACH
+    for record in file.opening_with(b'-title"', b'"leafUuid"', reach=reach):
         match record.get("type"):
             case "custom-title":
                 titles["custom"] = headline(record.get("customTitle"))

@@ -23,6 +23,8 @@ from sessionctl.stores.transcripts.reader import (
 from sessionctl.stores.transcripts.store import Facts
 from sessionctl.system.jsontext import dig, number_or_none, text_or_none
 
+_SAID = (b'"user', b'"UserMessage"', b'"assistant"')
+
 
 def rollout_id(path: str) -> str | None:
     """What `history_base.thread_id` names a file by: the last UUID in its name."""
@@ -101,8 +103,10 @@ class CodexReader(Reader):
         header = file.header()
         meta = header.get("payload") if header.get("type") == "session_meta" else None
         base = text_or_none(dig(meta, "history_base", "thread_id"))
-        records = file.having(b'"user', b'"UserMessage"', b'"assistant"')
+        records = file.opening_with(*_SAID, unless=b'"type":"compacted"')
         prompt = first_prompt(codex_records.entries(records))
+        # Only a whole reading can show that there is none.
+        prompt = prompt or first_prompt(codex_records.entries(file.having(*_SAID)))
         return Facts(
             prompt,
             text_or_none(dig(meta, "cwd")),

@@ -3,7 +3,7 @@
 import io
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import IO, Any, TypeVar
@@ -24,6 +24,7 @@ OBJECT = msgspec.json.Decoder(Record)
 #: A line up to this long is held whole.
 _LONG_LINE = 1 << 20
 _BLOCK = 1 << 16
+_OPENING = 1024
 
 
 def parse(line: bytes | bytearray, decoder: "msgspec.json.Decoder[T]") -> T | None:
@@ -97,8 +98,9 @@ def entries_in(data: bytes, read: Callable[[Any], Iterator[Entry]]) -> Iterator[
 def _blocks(path: str) -> Iterator[bytes]:
     """Whole lines, many at a time. The offsets in their marks mean nothing."""
     with opened(path) as file:
-        while block := file.read(_BLOCK):
-            rest = file.readline(_LONG_LINE)
+        size = _BLOCK
+        while block := file.read(size):
+            rest, size = file.readline(_LONG_LINE), min(2 * size, _LONG_LINE)
             if len(rest) < _LONG_LINE:
                 yield block + rest
             else:
@@ -114,6 +116,20 @@ def _last(data: bytes, marker: bytes) -> Iterator[Record]:
             yield record
 
 
+def _opening_with(block: bytes, markers: Sequence[bytes], unless: bytes) -> Iterator[Record]:
+    """Finding a line's end is many times faster than finding a word in it."""
+    start, find = 0, block.find
+    while start < len(block):
+        end = find(b"\n", start) + 1 or len(block)
+        opening = block[start : min(end, start + _OPENING)]
+        for marker in markers:
+            if marker in opening:
+                if unless not in opening and (record := parse(block[start:end], OBJECT)):
+                    yield record
+                break
+        start = end
+
+
 class Skimmed:
     """A transcript of which only the lines that hold a marker are parsed."""
 
@@ -121,6 +137,7 @@ class Skimmed:
         self.path = path
         self._head = next(_blocks(path), b"")
         self._whole = len(self._head) < _BLOCK
+        self._header: Record | None = None
 
     def blocks(self) -> Iterator[bytes]:
         yield self._head
@@ -128,7 +145,9 @@ class Skimmed:
             yield from islice(_blocks(self.path), 1, None)
 
     def header(self) -> Record:
-        return parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
+        if self._header is None:
+            self._header = parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
+        return self._header
 
     def _ends(self, reach: int) -> Iterator[bytes]:
         if self.path.endswith(".zst") or os.path.getsize(self.path) <= 2 * reach:
@@ -139,9 +158,9 @@ class Skimmed:
             file.seek(-reach, os.SEEK_END)
             yield file.read(reach)
 
-    def having(self, *markers: bytes, reach: int | None = None) -> Iterator[Record]:
-        """In order, read only as far as the caller goes, and only within `reach` of either end."""
-        for block in self._ends(reach) if reach else self.blocks():
+    def having(self, *markers: bytes) -> Iterator[Record]:
+        """In order, and read only as far as the caller goes."""
+        for block in self.blocks():
             hits = [block.find(marker) for marker in markers]
             while (hit := min((hit for hit in hits if hit >= 0), default=-1)) >= 0:
                 end = block.find(b"\n", hit) + 1 or len(block)
@@ -150,9 +169,16 @@ class Skimmed:
                 pairs = zip(markers, hits, strict=True)
                 hits = [block.find(marker, end) if 0 <= at < end else at for marker, at in pairs]
 
+    def opening_with(
+        self, *markers: bytes, unless: bytes = b"\n\n", reach: int | None = None
+    ) -> Iterator[Record]:
+        """As `having`, for markers in a line's first kilobyte, and within `reach` of either end."""
+        for block in self._ends(reach) if reach else self.blocks():
+            yield from _opening_with(block, markers, unless)
+
     def first_text(self, key: str) -> str | None:
         values = (jsontext.text_or_none(r.get(key)) for r in self.having(f'"{key}"'.encode()))
-        return next(filter(None, values), None)
+        return jsontext.text_or_none(self.header().get(key)) or next(filter(None, values), None)
 
     def _tails(self) -> Iterator[bytes]:
         """Ever more of the end, for the last lines may be long or undated."""
