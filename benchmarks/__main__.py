@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import agents, archives, database, opencode, proxy, streams
+from benchmarks import agents, archives, database, opencode, proxy, search, streams
 
 GROUPS = {
     "proxy": proxy.run,
@@ -11,6 +11,10 @@ GROUPS = {
     "files": agents.many_files,
     "archives": archives.run,
     "transcript": archives.one_large_transcript,
+    "search": search.run,
+    "search-transcript": search.one_large_transcript,
+    "message": search.one_large_message,
+    "soak": database.soak,
     "streams": streams.run,
 }
 

@@ -44,7 +44,8 @@ def _share_of_rows(scanned: Scanned, sessions: Sequence[Session]) -> float:
 def gains(plan: Plan, scanned: Scanned, action: str) -> list[int]:
     """One figure for each removal. `action` is archive, compress or backup, which only costs."""
     files = [_files(removal) for removal in plan.removals]
-    copied = current_copies(scanned, (removal.sessions for removal in plan.removals))[0]
+    folder = os.path.join(scanned.vault.configured, scanned.store.name, "")
+    copied = current_copies(scanned, (removal.sessions for removal in plan.removals), folder)[0]
     reused = {done.removal.sessions[0].key for done in copied if action == "archive"}
     fresh = [
         f for f, r in zip(files, plan.removals, strict=True) if r.sessions[0].key not in reused
@@ -61,7 +62,7 @@ def gains(plan: Plan, scanned: Scanned, action: str) -> list[int]:
             gain -= size * share
         elif key not in reused:
             gain -= size * share + rows * row_share + _PER_ARCHIVE + _PER_FILE * len(own)
-            latest = scanned.copies.get(key, [])[-1:]
-            gain += sum(a.file.size for a in latest if a.file and a.head.purpose == "backup")
+            earlier = [a for a in scanned.copies.get(key, ()) if a.path.startswith(folder)][-1:]
+            gain += sum(a.file.size for a in earlier if a.file and a.head.purpose != "trash")
         found.append(round(gain))
     return found

@@ -151,16 +151,16 @@ class Vault:
     """Our own archives, or with `source` those anywhere below that folder."""
 
     def __init__(self, configured: str, source: str | None = None) -> None:
-        self._configured, self.source = configured, source
+        self.configured, self.source = configured, source
         self._read: dict[str, tuple[list[Archive], list[Problem]]] = {}
 
     @cached_property
     def folders(self) -> list[str]:
         name = os.path.basename(paths.archives_dir())
         found = [os.path.join(folder, name) for folder in folders.data_dirs()]
-        if os.path.realpath(self._configured) not in map(os.path.realpath, found):
-            found.append(self._configured)
-            volumes.note([self._configured])
+        if os.path.realpath(self.configured) not in map(os.path.realpath, found):
+            found.append(self.configured)
+            volumes.note([self.configured])
         return found
 
     def _load(self, store: str) -> tuple[list[Archive], list[Problem]]:

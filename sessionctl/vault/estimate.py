@@ -14,8 +14,8 @@ from sessionctl.vault import container
 _SAMPLES = 48
 # What a sample costs is measured after the bytes before it, as it would be in an archive.
 _SAMPLE, _CONTEXT = 32 << 10, 256 << 10
-# An image does not compress, yet costs nothing when it stands earlier in the session too.
-_NOISE, _FAR_CONTEXT, _PROBE = 0.6, 6 << 20, 64
+# An image or a file that was read again costs nothing, even far from its first copy.
+_FAR_CONTEXT, _PROBE = 6 << 20, 2048
 
 
 def _before(files: Sequence[File], index: int, end: int, size: int) -> bytes:
@@ -45,10 +45,12 @@ def _share_at(files: Sequence[File], offset: int) -> float:
         stream.compress(context)
         stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
     share = len(stream.compress(sample) + stream.flush()) / max(len(sample), 1)
-    if share > _NOISE and start > _CONTEXT:
+    if start > _CONTEXT:
         far = _before(files, index, end, _FAR_CONTEXT)[: -len(sample)]
-        probes = [sample[at : at + _PROBE] for at in range(0, len(sample), _SAMPLE // 2)]
-        share *= sum(probe not in far for probe in probes) / len(probes)
+        probes = [sample[at : at + _PROBE] for at in range(0, len(sample), _SAMPLE // 4)]
+        # What the near context repeats is in the share already.
+        costly = [probe for probe in probes if probe not in context]
+        share *= sum(probe not in far for probe in costly) / len(costly) if costly else 1
     return share
 
 

@@ -35,7 +35,8 @@ def _check_places(roots: Roots) -> Iterator[Finding]:
         yield Finding("sessions-left-behind", "warning", message, fix)
     for name in PATH_VARIABLES:
         value = os.environ.get(name, "")
-        if value and not os.path.isabs(value) and name != "BILI_CONFIG_FILE":
+        fixed_above = name == SESSIONS_VARIABLE and (inside or left_behind)
+        if value and not os.path.isabs(value) and name != "BILI_CONFIG_FILE" and not fixed_above:
             message = f"{name} is relative, so it depends on where the proxy was started"
             fix = set_variable(name, os.path.abspath(os.path.expanduser(value)))
             yield Finding("relative-path", "warning", message, fix)

@@ -44,10 +44,11 @@ def _in_files(files: Sequence[File], sessions: Sequence[Session]) -> Iterator[Tr
 
 def _in_database(scan: Scan, sessions: Sequence[Session]) -> Iterator[Trace]:
     path, ids = scan.roots.database, {s.id for s in sessions if s.row_bytes is not None}
-    if scan.index and ids:
+    left_earlier = any(session.archive for session in sessions)
+    if scan.index and (ids or (left_earlier and scan.index.space.free)):
         yield Trace(path, "its free pages; stop the proxy, then: sessionctl gc --vacuum")
-        if scan.index.ledger.shares_blobs(ids):
-            yield Trace(path, "messages that other sessions have too")
+    if scan.index and ids and scan.index.ledger.shares_blobs(ids):
+        yield Trace(path, "messages that other sessions have too")
     if scan.roots.mysql:
         yield Trace(scan.roots.config_file, "the MySQL server that the proxy keeps sessions in")
 
