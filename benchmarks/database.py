@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import count
 
 from benchmarks.measuring import PROGRAM, scratch_home, show
 from benchmarks.text import passage
@@ -71,12 +70,11 @@ def _saving(home, built):
     waits, stopped = [], False
 
     def save(call):
-        for number in count():
-            if stopped:
-                return call("acknowledged")
-            start = time.perf_counter()
+        while not stopped:
+            number, start = len(waits), time.perf_counter()
             call("save", "busy", blobs[number // 2 % len(blobs)] if number % 2 else None)
             waits.append(time.perf_counter() - start)
+        return call("acknowledged")
 
     with standin.running(ProxyHome(home.path)) as call, ThreadPoolExecutor(1) as pool:
         saves = pool.submit(save, call)
