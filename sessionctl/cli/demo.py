@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ def demo(
         str | None, typer.Argument(metavar="[DIR]", help="A new or empty folder, which is kept.")
     ] = None,
 ) -> None:
-    """Build a sample home, and show doctor and tidy at work on it.
+    """Build a sample home, and show doctor, tidy and search at work on it.
 
     Your own files are neither read nor changed.
 
@@ -40,7 +41,7 @@ def demo(
         home = Path(made).absolute()
         sample.build(home)
         for command in _STEPS:
-            terminal.say(terminal.styled(f"$ sessionctl {' '.join(command)}", "green", bold=True))
+            terminal.say(terminal.styled(f"$ sessionctl {shlex.join(command)}", "green", bold=True))
             program = [sys.executable, "-m", "sessionctl", *command]
             if status := subprocess.run(program, env=sample.environment(home)).returncode:
                 raise typer.Exit(status)

@@ -152,6 +152,7 @@ def test_the_demo_touches_only_its_own_folder(proxy, ctl, home, monkeypatch):
     shown = ctl("demo", home / "demo").out
     assert "can be freed" in shown
     assert "Freed" in shown
+    assert "$ sessionctl search 'one cent'" in shown
     assert "Private" not in shown
     assert "not empty" in ctl("demo", home, status=1).err
 
