@@ -78,7 +78,12 @@ def test_sessions_left_behind(proxy, ctl, monkeypatch, variable):
     monkeypatch.setenv(variable, "new")
     found = ctl.findings()
     assert str(proxy.sessions) in found["sessions-left-behind"]["message"]
-    assert "relative-path" in found
+
+
+@pytest.mark.parametrize("variable", ["BILI_SESSIONS_DIR", "XDG_DATA_HOME"])
+def test_a_relative_path(ctl, home, monkeypatch, variable):
+    monkeypatch.setenv(variable, "new")
+    assert ctl.findings()["relative-path"]["fix"] == shell.set_variable(variable, str(home / "new"))
 
 
 def test_a_missing_and_a_wrong_key(proxy, ctl, monkeypatch):
