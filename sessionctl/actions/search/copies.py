@@ -11,7 +11,7 @@ from msgspec import Struct
 from sessionctl.actions.search.query import Passage, passages
 from sessionctl.actions.search.shard import Mark
 from sessionctl.engine.sessions import Listed
-from sessionctl.model import PRIMARY_KINDS, ROWS, Session
+from sessionctl.model import PRIMARY_KINDS, ROWS, File, Session
 from sessionctl.state.cache import SETTLED_NS
 from sessionctl.stores.searchable import DialogueStore
 from sessionctl.vault.catalog import Archive
@@ -80,18 +80,19 @@ def copies_of(listed: Listed) -> list[Copy]:
     return found
 
 
+def plain_size(file: File) -> int:
+    """Before any compression in place."""
+    if file.path.endswith(".zst"):
+        import zstandard
+
+        with suppress(OSError, zstandard.ZstdError), open(file.path, "rb") as compressed:
+            return max(zstandard.frame_content_size(compressed.read(18)), 0) or file.size
+    return file.size
+
+
 def content_mark(session: Session) -> Mark:
     """A mark that compression in place does not change."""
-    import zstandard
-
-    facts = []
-    for file in session.files:
-        size = file.size
-        if file.path.endswith(".zst"):
-            with suppress(OSError, zstandard.ZstdError), open(file.path, "rb") as compressed:
-                size = zstandard.frame_content_size(compressed.read(18))
-        facts.append((size, file.mtime_ns))
-    return hash(tuple(sorted(facts)))
+    return hash(tuple(sorted([(plain_size(file), file.mtime_ns) for file in session.files])))
 
 
 def future_stamps(listed: Sequence[Listed]) -> dict[str, Mark]:

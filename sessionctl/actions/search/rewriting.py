@@ -1,22 +1,24 @@
 """Replacing one shard: what is still good is copied, and the rest is read from the sessions."""
 
 import errno
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sessionctl.actions.search import shard
-from sessionctl.actions.search.copies import Copy, content_mark
-from sessionctl.actions.search.shard import Blocks, Indexed, Shard, Writer
-from sessionctl.model.errors import SessionctlError
+from sessionctl.actions.search.copies import Copy, content_mark, plain_size
+from sessionctl.actions.search.shard import Indexed, Shard, Writer
+from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.state.cache import has_room
 from sessionctl.stores.searchable import ConfidentialStore
 from sessionctl.system.writing import replacing
 
-#: A session that would take more than this is mostly talk, and is as quickly read where it lies.
-_MAX_SESSION_BYTES = 128 << 20
+#: A shard may take this share of the bytes of its sessions, and a little more. A session that
+#: does not fit is mostly talk, and is nearly as quickly read where it lies.
+_SHARE, _SPARE = 0.04, 32_000
 #: The free space is looked at once in this many bytes.
 _ROOM_STEP = 1 << 20
 
@@ -31,47 +33,44 @@ class Update(Struct, frozen=True):
         return sum([copy.size for copy in self.missing])
 
 
-def _within_limits(
-    file: BinaryIO, packed: Iterable[tuple[bytes, bytes]]
+def _up_to(
+    limit: float, writer: Writer, packed: Iterable[tuple[bytes, bytes]]
 ) -> Iterator[tuple[bytes, bytes]]:
-    start = file.tell()
     for words, text in packed:
         size = len(words) + len(text)
-        is_due = (file.tell() - 1) // _ROOM_STEP < (file.tell() + size) // _ROOM_STEP
+        if writer.size + size > limit:
+            raise SessionctlError("too large for the index")
+        is_due = (writer.size - 1) // _ROOM_STEP < (writer.size + size) // _ROOM_STEP
         if is_due and not has_room(size + _ROOM_STEP):
             raise OSError(errno.ENOSPC, "no room for the index")
-        if file.tell() + size - start > _MAX_SESSION_BYTES:
-            raise SessionctlError("too large for the index")
         yield words, text
 
 
-def _read(copy: Copy) -> Generator[tuple[bytes, bytes], None, None]:
-    with copy.opened() as session:
-        store = copy.listed.store
-        if isinstance(store, ConfidentialStore) and store.is_confidential(session):
-            raise SessionctlError("encrypted")
-        yield from shard.pack(copy.passages(session))
+def _read_into(writer: Writer, copy: Copy, limit: float) -> Indexed:
+    """With no blocks if it is encrypted, unreadable or too large: each search then reads it."""
+    store, key = copy.listed.store, copy.listed.session.key
+    try:
+        with copy.opened() as session:
+            if not (isinstance(store, ConfidentialStore) and store.is_confidential(session)):
+                size = sum(map(plain_size, session.files)) + (session.row_bytes or 0)
+                packed = _up_to(limit + _SHARE * size, writer, shard.pack(copy.passages(session)))
+                return Indexed(key, (), writer.add(packed), size)
+    except (OSError, SessionctlError, UnicodeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG):
+            raise
+    return Indexed(key, (), None)
 
 
-def _fill(file: BinaryIO, update: Update, old: Shard) -> None:
-    writer = Writer(file)
+def _fill(writer: Writer, update: Update, old: Shard) -> None:
+    def carried(indexed: Indexed) -> Indexed:
+        blocks = indexed.blocks and writer.add(_up_to(inf, writer, old.packed(indexed.blocks)))
+        return replace(indexed, blocks=blocks)
 
-    def carried(indexed: Indexed) -> Blocks | None:
-        return indexed.blocks and writer.add(_within_limits(file, old.packed(indexed.blocks)))
-
-    def read(copy: Copy) -> Blocks | None:
-        """Where this gives None, each search reads the session, or says why it cannot."""
-        try:
-            with closing(_read(copy)) as packed:
-                return writer.add(_within_limits(file, packed))
-        except (OSError, SessionctlError, UnicodeError) as error:
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG):
-                raise
-            return None
-
-    table = [Indexed(each.key, each.marks, carried(each)) for each in update.kept]
+    table = list(map(carried, update.kept))
     earlier, done = shard.by_mark(old.sessions), set(shard.by_mark(table))
-    for copy in update.missing:
+    limit = _SPARE + _SHARE * sum(indexed.size for indexed in table)
+    # Large sessions are mostly tool output, and leave some of their share to the others.
+    for copy in sorted(update.missing, key=lambda copy: (bool(copy.archive), -copy.size)):
         session, marks, same = copy.listed.session, [copy.mark], None
         if (session.key, copy.mark) in done:
             continue  # a backup of what has just been read
@@ -79,7 +78,9 @@ def _fill(file: BinaryIO, update: Update, old: Shard) -> None:
             marks += [content := content_mark(session), copy.future_mark]
             if any(each.path.endswith(".zst") for each in session.files):
                 same = earlier.get((session.key, content))
-        table.append(Indexed(session.key, tuple(marks), carried(same) if same else read(copy)))
+        indexed = carried(same) if same else _read_into(writer, copy, max(limit, writer.size))
+        limit += _SHARE * indexed.size
+        table.append(replace(indexed, marks=tuple(marks)))
         done.update([(session.key, mark) for mark in marks])
     writer.finish(table)
 
@@ -87,8 +88,8 @@ def _fill(file: BinaryIO, update: Update, old: Shard) -> None:
 def carry_out(update: Update) -> None:
     """A shard that cannot be replaced goes, for it may hold what is gone or is now encrypted."""
     if update.kept or update.missing:
-        with suppress(OSError, SessionctlError):
+        with suppress(OSError, DamagedError):
             with replacing(update.path) as file, shard.reading(update.path) as old:
-                _fill(file, update, old)
+                _fill(Writer(file), update, old)
             return
     shard.drop(update.path)

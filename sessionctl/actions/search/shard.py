@@ -38,6 +38,7 @@ class Indexed(Struct, frozen=True, array_like=True, gc=False):
     key: str
     marks: tuple[Mark, ...]
     blocks: Blocks | None  # None if it has to be read afresh each time
+    size: int = 0  # the bytes that the blocks were read from
 
 
 class _Span(Struct, frozen=True, array_like=True, gc=False):
@@ -114,6 +115,10 @@ class Writer:
         self._file, self._table = file, _Table()
         self._lines: list[bytes] = []  # of the page to come
         self._page_size = 0
+
+    @property
+    def size(self) -> int:
+        return self._file.tell() + self._page_size
 
     def _write(self, data: bytes) -> _Span:
         span = _Span(self._file.tell(), len(data), zlib.crc32(data, _SEED))

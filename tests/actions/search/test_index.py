@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -123,11 +124,14 @@ def test_a_search_does_not_wait_for_another_that_is_writing(agents, found):
         assert sorted(found("run it")) == [A, B]
 
 
-def test_a_session_too_large_for_it_is_still_found(agents, found, monkeypatch):
-    monkeypatch.setattr(rewriting, "_MAX_SESSION_BYTES", 10)
-    agents.claude(A, prompt="apples")
-    assert found("apples") == [A]
-    assert not indexed("apples")
+def test_it_stays_small_where_sessions_are_mostly_talk(agents, found, monkeypatch):
+    monkeypatch.setattr(index, "_SHARDS", 1)
+    talk = random.Random(1).randbytes(200_000).hex(" ", 4)
+    files = [agents.claude(uid(n), prompt=f"apples {talk}") for n in range(3)]
+    files.append(agents.claude(uid(3), prompt="grapes", result=talk))
+    assert len(found("apples")) == 3
+    assert indexed("grapes")
+    assert shards()[0].stat().st_size < sum(file.stat().st_size for file in files) / 20
 
 
 def test_an_encrypted_session_is_found_but_never_indexed(proxy, found, monkeypatch):
@@ -175,11 +179,11 @@ def test_many_blocks_and_pages_outlive_a_rewrite_and_a_session_that_does_not_fit
     monkeypatch.setattr(index, "_SHARDS", 1)
     monkeypatch.setattr(shard, "_BLOCK", 1)
     monkeypatch.setattr(shard, "_PAGE", 30)
-    monkeypatch.setattr(rewriting, "_MAX_SESSION_BYTES", 500)
+    monkeypatch.setattr(rewriting, "_SPARE", 500)
     fruits = {uid(n): f"fruit{n}" for n in range(8)}
     for name, fruit in fruits.items():
         agents.claude(name, prompt=fruit)
-    fruits[uid(3)] = "x" * 900
+    fruits[uid(3)] = "x" * 999
     agents.claude(uid(3), prompt=fruits[uid(3)])
     found("done"), agents.claude(uid(9)), found("done")
     reads.clear()
