@@ -206,3 +206,27 @@ def test_a_proxy_on_another_database_holds_nothing(database, proxy, ctl, home):
     with standin.running(proxy, sessions=home / "other") as call:
         call("hold", "old")
         assert ctl.reasons() == {"fresh": "recent"}
+
+
+@loses_open_files
+def test_a_wal_that_is_lost_after_the_last_look_around_stops_the_first_write(database, proxy):
+    with standin.running(proxy):
+        snapshot, sessions = scanned()
+        guard = snapshot.guard([sessions["old"]], collecting=True)
+        with guard.transaction():
+            for suffix in ("-wal", "-shm"):
+                os.unlink(f"{database.path}{suffix}")
+            with pytest.raises(OSError, match="without its WAL"):
+                guard.objection(sessions["old"], None)
+        guard.finish((), lambda: True)
+
+
+def test_nothing_is_compacted_if_the_schema_has_changed_since_the_scan(proxy):
+    built = bulky(proxy, incremental=False)
+    with built:
+        built.db.execute("DELETE FROM content")
+    guard = scanned(vacuum=True)[0].guard([], collecting=True)
+    with built:
+        built.db.execute("CREATE TRIGGER t AFTER DELETE ON refs BEGIN SELECT 1; END")
+    guard.finish((), lambda: False)
+    assert built.path.stat().st_size > 500_000

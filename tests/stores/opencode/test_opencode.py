@@ -168,8 +168,17 @@ def test_gc_leaves_events_of_other_types(home):
 
 def test_gc_writes_nothing_to_a_schema_that_it_does_not_know(home):
     path = opencode(home, A)
+    sql(path, "CREATE TABLE once AS SELECT zeroblob(100000); DROP TABLE once")
     sql(path, "CREATE TRIGGER t DELETE ON event BEGIN DELETE FROM part; END")
     assert collect(vacuum=True) == ([], [])
+    assert with_events(path) == {A}
+
+
+def test_gc_drops_no_event_if_the_schema_has_changed_since_the_scan(home):
+    path = opencode(home, A)
+    guard = scanned()[0].guard([], collecting=True)
+    sql(path, "CREATE TRIGGER t DELETE ON event BEGIN DELETE FROM part; END")
+    guard.finish([], bool)
     assert with_events(path) == {A}
 
 

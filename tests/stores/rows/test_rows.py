@@ -234,3 +234,39 @@ def test_a_copy_that_is_no_database_is_refused(program):
     program.copy.write_bytes(b"junk" * 2000)
     with pytest.raises(SessionctlError, match="not a database"):
         program.restore()
+
+
+def test_a_schema_that_changes_between_two_transactions_is_noticed(program):
+    guard, session = RowGuard([program.database]), Session("test", "a", "a", 0, row_bytes=1)
+    with guard.transaction():
+        assert guard.objection(session, None) is None
+    sql(program.path, "CREATE TRIGGER t DELETE ON chat BEGIN DELETE FROM secret; END")
+    with guard.transaction():
+        assert guard.objection(session, None).code == "database-schema"
+    guard.finish([], bool)
+
+
+def test_no_row_is_put_under_a_parent_that_is_there_already(program):
+    program.pack()
+    sql(program.path, "DELETE FROM fact WHERE turn = 3; UPDATE turn SET id = 9 WHERE id = 3")
+    with pytest.raises(SessionctlError, match="other rows"):
+        program.restore()
+
+
+def test_a_restore_replaces_no_row_even_where_its_table_would(program):
+    program.archive()
+    sql(
+        program.path,
+        """DROP TABLE chat; CREATE TABLE chat (id, title UNIQUE ON CONFLICT REPLACE, seen);
+        INSERT INTO chat VALUES ('b', 'first', 1)""",
+    )
+    with pytest.raises(SessionctlError, match="UNIQUE"):
+        program.restore()
+
+
+def test_a_restore_makes_no_database(program):
+    program.archive()
+    program.path.unlink()
+    with pytest.raises(SessionctlError, match="start its program"):
+        program.restore()
+    assert not program.path.exists()
