@@ -13,6 +13,7 @@ from sessionctl.actions.search import index
 from sessionctl.engine import order, plans
 from sessionctl.engine.order import Family
 from sessionctl.engine.pack import Repacker
+from sessionctl.engine.protect import Protection
 from sessionctl.engine.remove import carry_out
 from sessionctl.engine.run import Run, running
 from sessionctl.engine.select import Selection
@@ -33,110 +34,146 @@ class RmReport(Struct, frozen=True):
     keep_removed: float  # for how long it can be undone, at the least
 
 
-class _Part(Struct, frozen=True):
-    """One home's share."""
+class _Part:
+    """One home's share: the sessions that may go, in place or archived, and their copies."""
 
-    scanned: Scanned
-    families: Sequence[Family]  # those that may go, in place or archived
-    plan: Plan  # for those in place
+    def __init__(self, workspace: Workspace, scanned: Scanned, purge: bool) -> None:
+        self._workspace, self._scanned, self._purge = workspace, scanned, purge
+        self._name, self.home = scanned.store.name, scanned.store.home
+        self._folders = [os.path.join(folder, self._name) for folder in scanned.vault.folders]
+        self.keep = workspace.tidy_rules(scanned.store).keep_removed
+        self._ordered: list[tuple[Family, tuple[str, ...]]] = []
+        self.plan = Plan(self._name)  # for those in place
 
-    def copies(self, families: Sequence[Family]) -> list[Archive]:
-        found = (a for f in families for s in f for a in self.scanned.copies.get(s.key, ()))
+    @property
+    def sessions(self) -> list[Session]:
+        return [session for family, _ in self._ordered for session in family]
+
+    def _copies(self, sessions: Sequence[Session]) -> list[Archive]:
+        found = (a for session in sessions for a in self._scanned.copies.get(session.key, ()))
         return list({archive.path: archive for archive in found}.values())
 
+    def _damaged(self, sessions: Sequence[Session]) -> list[str]:
+        """Copies that cannot be read. A name says whose, unless another id fits it too."""
+        ids = {session.id for session in sessions}
+        others = (each.session.id for each in self._scanned.listed if each.session.id not in ids)
+        starts = tuple({*map(writing.name_start, ids)} - {*map(writing.name_start, others)})
+        found = (problem.path for problem in self._scanned.vault.unreadable(self._name))
+        return [path for path in found if os.path.basename(path).startswith(starts)]
 
-def _part(
-    scanned: Scanned, chosen: Sequence[Listed], policy: Policy, recent_too: bool, progress: Progress
-) -> _Part:
-    wanted = [each.session for each in chosen if each.store is scanned.store]
-    if not wanted:
-        return _Part(scanned, [], Plan(scanned.store.name))
-    in_place = scanned.in_place
-    aside = {each.session.key for each in scanned.listed if each.removed}
-    # A sub-agent that was put aside goes with its parent, but it keeps nothing.
-    everyone = {e.session.key: e.session for e in scanned.listed} | in_place
-    families = order.families((everyone[s.key] for s in wanted), list(everyone.values()))
-    going = {session.key for family in families for session in family}
-    present = [s for key, s in everyone.items() if key in going or key not in aside]
-    protection = scanned.protection(policy.now, for_good=scanned.copies)
-    protection = replace(protection, patience=-inf) if recent_too else protection
-    ordered, kept = plans.may_leave(families, present, protection)
-    removals = [
-        Removal("removed", there, after=tuple(in_place.keys() & after))
-        for family, after in ordered
-        if (there := tuple(session for session in family if not session.archive))
-    ]
-    plan = plans.plan_of(removals, kept, scanned, policy, progress)
-    return _Part(scanned, [family for family, _ in ordered], plan)
+    def _protection(self, going: Sequence[Session], now: float) -> Protection:
+        scanned, keys = self._scanned, {session.key for session in going}
+        protection = scanned.protection(now, for_good=scanned.copies)
+        if len(self._damaged(going)) == len(scanned.vault.unreadable(self._name)):
+            protection = replace(protection, holds=scanned.inventory.holds)
+        # An archive goes as a whole, so a sub-agent cannot leave its parent's.
+        shared = (a for a in self._copies(going) if a.head.session.key not in keys)
+        bound = [key for archive in shared for key in archive.sizes]
+        return replace(protection, needed={*protection.needed, *bound})
 
+    def choose(
+        self, chosen: Sequence[Listed], policy: Policy, recent_too: bool, progress: Progress
+    ) -> None:
+        scanned = self._scanned
+        if not (wanted := [each.session.key for each in chosen if each.store is scanned.store]):
+            return
+        everyone = {each.session.key: each.session for each in scanned.listed} | scanned.in_place
+        families = order.families(map(everyone.__getitem__, wanted), list(everyone.values()))
+        going = [session for family in families for session in family]
+        # What was put aside earlier goes with its parent, but it keeps nothing.
+        aside = {e.session.key for e in scanned.listed if e.removed} - {s.key for s in going}
+        present = [session for key, session in everyone.items() if key not in aside]
+        protection = self._protection(going, policy.now)
+        protection = replace(protection, patience=-inf) if recent_too else protection
+        self._ordered, kept = plans.may_leave(families, present, protection)
+        removals = [
+            Removal("removed", there, after=tuple(scanned.in_place.keys() & after))
+            for family, after in self._ordered
+            if (there := tuple(session for session in family if not session.archive))
+        ]
+        self.plan = plans.plan_of(removals, kept, scanned, policy, progress)
 
-def _survivors(part: _Part, families: Sequence[Family], purge: bool) -> Iterator[Trace]:
-    snapshot, sessions = part.scanned.snapshot, [s for family in families for s in family]
-    if sessions and isinstance(snapshot, TracingSnapshot):
-        yield from snapshot.traces(sessions)
-    put_aside = {archive.path for archive in _latest(part, families)}
-    for archive in part.copies(families):
-        if not archive.file:
-            yield Trace(archive.path, "an archive whose volume is not connected")
-        elif not purge and archive.head.purpose != "trash" and archive.path not in put_aside:
-            yield Trace(archive.path, f"an earlier {archive.head.purpose}, which --purge erases")
+    def _cleared(self, run: Run) -> list[Session]:
+        """Those of which nothing is in place any more, nor of any session that needs them."""
+        gone, found = set(run.gone[self.home]), list[Session]()
+        for family, after in self._ordered:
+            if gone.issuperset(after) and all(s.archive or s.key in gone for s in family):
+                gone.update(session.key for session in family)
+                found += family
+        return found
 
+    def _standing_in(self, sessions: Sequence[Session]) -> list[Archive]:
+        """The archives that are these sessions now. Of equal ones, ours before the user's own."""
+        keys, found = {session.key for session in sessions}, list[Archive]()
+        for each in self._scanned.listed:
+            if each.session.key in keys and each.session.archive and not each.removed:
+                latest = each.archives[-1]
+                equal = (a for a in each.archives if a.file and a.version == latest.version)
+                found += [a for a in equal if os.path.dirname(a.path) in self._folders] or [latest]
+        return list({archive.path: archive for archive in found}.values())
 
-def _latest(part: _Part, families: Sequence[Family]) -> list[Archive]:
-    """The archives that are all there is of their sessions."""
-    alone = {session.archive for family in families for session in family}
-    return [archive for archive in part.copies(families) if archive.path in alone]
+    def _removals(self, archives: Sequence[Archive], outcome: Outcome) -> list[Removal]:
+        away = (archive.path for archive in archives if not archive.file)
+        outcome.failed += [Problem(path, "its volume is not connected") for path in away]
+        reason = "purged" if self._purge else "removed"
+        return [Removal(reason, files=a.files, owner=a.head.session.id) for a in archives if a.file]
 
+    def _put_aside(self, run: Run, outcome: Outcome) -> None:
+        folder = self._workspace.destination(paths.archives_dir())
+        outcome.add(pack(self._scanned, self.plan, run, folder, "trash", self.keep))
+        if removals := self._removals(self._standing_in(self._cleared(run)), outcome):
+            repacker = Repacker(self._name, os.path.join(folder, self._name), "trash", self.keep)
+            outcome.add(carry_out(Plan(self._name, removals), run, None, repacker))
 
-def _gone(part: _Part, run: Run) -> list[Family]:
-    gone = run.gone[part.scanned.store.home]
-    return [f for f in part.families if all(s.archive or s.key in gone for s in f)]
-
-
-def _on_archives(part: _Part, archives: Sequence[Archive], reason: str, outcome: Outcome) -> Plan:
-    removals = [Removal(reason, files=a.files, owner=a.head.session.id) for a in archives if a.file]
-    outcome.failed += [
-        Problem(a.path, "its volume is not connected") for a in archives if not a.file
-    ]
-    return Plan(part.scanned.store.name, removals)
-
-
-def _put_aside(part: _Part, run: Run, keep: float) -> Outcome:
-    outcome = pack(part.scanned, part.plan, run, paths.archives_dir(), "trash", keep)
-    archives = [a for a in _latest(part, _gone(part, run)) if a.head.purpose != "trash"]
-    plan = _on_archives(part, archives, "removed", outcome)
-    if plan.removals:
-        repacker = Repacker(plan.store, os.path.dirname(archives[0].path), "trash", keep)
-        outcome.add(carry_out(plan, run, None, repacker))
-    return outcome
-
-
-def _unreadable_copies(workspace: Workspace, part: _Part, gone: Sequence[Family]) -> list[Removal]:
-    """A damaged archive still holds text. Its name says whose, unless another id fits it too."""
-    ids = {session.id for family in gone for session in family}
-    others = {
-        writing.name_start(e.session.id) for e in part.scanned.listed if e.session.id not in ids
-    }
-    starts = tuple({*map(writing.name_start, ids)} - others)
-    found = (problem.path for problem in workspace.vault.unreadable(part.scanned.store.name))
-    files = (look(path, "archive") for path in found if os.path.basename(path).startswith(starts))
-    return [Removal("purged", files=(file,)) for file in files if file]
-
-
-def _purge(workspace: Workspace, part: _Part, run: Run) -> Outcome:
-    name, guard = part.plan.store, part.scanned.snapshot.guard(part.plan.sessions, collecting=False)
-    outcome = carry_out(part.plan, run, guard)
-    gone = _gone(part, run)
-    copies = _on_archives(part, part.copies(gone), "purged", outcome).removals
-    outcome.add(carry_out(Plan(name, [*copies, *_unreadable_copies(workspace, part, gone)]), run))
-    restores.forget(name, (session for family in gone for session in family))
-    for folder in (os.path.join(folder, name) for folder in workspace.vault.folders):
-        if os.path.isdir(folder):
+    def _erase(self, run: Run, outcome: Outcome) -> None:
+        guard = self._scanned.snapshot.guard(self.plan.sessions, collecting=False)
+        outcome.add(carry_out(self.plan, run, guard))
+        cleared = self._cleared(run)
+        damaged = filter(None, (look(path, "archive") for path in self._damaged(cleared)))
+        removals = self._removals(self._copies(cleared), outcome)
+        removals += [Removal("purged", files=(file,)) for file in damaged]
+        outcome.add(carry_out(Plan(self._name, removals), run))
+        restores.forget(self._name, cleared)
+        for folder in filter(os.path.isdir, self._folders):
             writing.prepare_folder(folder)
-    unpack.clear_leftovers()
-    cache.erase()
-    index.erase(session for family in gone for session in family)
-    return outcome
+        unpack.clear_leftovers()
+        cache.erase()
+        index.erase(cleared)
+
+    def carry_out(self, run: Run, outcome: Outcome) -> tuple[list[Session], list[Trace]]:
+        """The sessions that went, and where their text may survive."""
+        own = Outcome()
+        with failing_alone(own, self.home):
+            (self._erase if self._purge else self._put_aside)(run, own)
+        outcome.add(own)
+        cleared, went = self._cleared(run), {item.path for item in own.items}
+        stuck = (archive for archive in self._standing_in(cleared) if archive.path not in went)
+        staying = {key for archive in stuck for key in archive.sizes}
+        left = (path for done in own.done for path in done.left if os.path.lexists(path))
+        traces = self._traces(cleared, [a for a in self._copies(cleared) if a.path not in went])
+        shared = [Trace(path, "a file that another session uses too") for path in left]
+        return [s for s in cleared if s.key not in staying], [*traces, *shared]
+
+    def forecast(self) -> Iterator[Trace]:
+        """Whether one of our own copies holds more than the session is not known before packing."""
+        taken = {archive.path for archive in self._standing_in(self.sessions)}
+
+        def goes(path: str) -> bool:
+            return self._purge or path in taken or os.path.dirname(path) in self._folders
+
+        copies = [a for a in self._copies(self.sessions) if not (a.file and goes(a.path))]
+        return self._traces(self.sessions, copies)
+
+    def _traces(self, sessions: Sequence[Session], copies: Sequence[Archive]) -> Iterator[Trace]:
+        if sessions and isinstance(snapshot := self._scanned.snapshot, TracingSnapshot):
+            yield from snapshot.traces(sessions)
+        for archive in copies:
+            if not archive.file:
+                yield Trace(archive.path, "an archive whose volume is not connected")
+            elif self._purge:
+                yield Trace(archive.path, "an archive that could not be erased")
+            elif archive.head.purpose != "trash":
+                yield Trace(archive.path, f"another {archive.head.purpose}, which --purge erases")
 
 
 def rm(
@@ -156,38 +193,20 @@ def rm(
         scanned = workspace.scan(policy, progress)
         listed = workspace.listed(scanned, removed=None if purge else False)
         listed += [each for home in scanned for each in home.leftovers if selection.names]
-        chosen = selection.apply(listed)
-        parts = [_part(home, chosen, policy, recent_too, progress) for home in scanned]
-        keeps = [workspace.tidy_rules(part.scanned.store).keep_removed for part in parts]
-        shortest = min(
-            (keep for keep, p in zip(keeps, parts, strict=True) if p.families), default=0
-        )
-        outcome = dry_outcome(
-            [p.plan for p in parts if dry_run or not p.families],
-            skipped(workspace, selection.names),
-        )
-        removed = [session for part in parts for family in part.families for session in family]
+        chosen, parts = selection.apply(listed), [_Part(workspace, s, purge) for s in scanned]
+        for part in parts:
+            part.choose(chosen, policy, recent_too, progress)
+        busy = [part for part in parts if part.sessions]
+        idle = [part.plan for part in parts if dry_run or part not in busy]
+        outcome = dry_outcome(idle, skipped(workspace, selection.names))
+        removed = [session for part in busy for session in part.sessions]
         if dry_run or not removed:
-            survives = [trace for p in parts for trace in _survivors(p, p.families, purge)]
-            return RmReport(removed, list(dict.fromkeys(survives)), outcome, shortest)
-        confirm(removed)
-        removed, survives = [], []
-        with running(progress) as run:
-            for part, keep in zip(parts, keeps, strict=True):
-                with failing_alone(outcome, part.scanned.store.home):
-                    if part.families:
-                        outcome.add(
-                            _purge(workspace, part, run) if purge else _put_aside(part, run, keep)
-                        )
-                gone = _gone(part, run)
-                removed += [
-                    s for f in gone for s in f if not s.archive or _is_dealt_with(s, part, purge)
-                ]
-                survives += _survivors(part, gone, purge)
+            survives = [trace for part in busy for trace in part.forecast()]
+        else:
+            confirm(removed)
+            with running(progress) as run:
+                results = [part.carry_out(run, outcome) for part in busy]
+            removed = [session for sessions, _ in results for session in sessions]
+            survives = [trace for _, traces in results for trace in traces]
+    shortest = min((part.keep for part in busy), default=0)
     return RmReport(removed, list(dict.fromkeys(survives)), outcome, shortest)
-
-
-def _is_dealt_with(session: Session, part: _Part, purge: bool) -> bool:
-    latest = part.scanned.copies[session.key][-1]
-    was_aside = latest.head.purpose == "trash" and not purge
-    return was_aside or bool(latest.file and not os.path.lexists(latest.path))

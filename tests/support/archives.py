@@ -15,8 +15,10 @@ def archives(folder):
     return sorted(Path(folder).rglob("*.tar.zst"))
 
 
-def inflated(path):
-    return zstandard.ZstdDecompressor().stream_reader(Path(path).read_bytes()).read()
+def inflated(source):
+    """Of a file, or of bytes."""
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    return zstandard.ZstdDecompressor().stream_reader(data).read()
 
 
 def members(archive):
