@@ -1,6 +1,7 @@
 """Races, kills, failures and full disks."""
 
 import errno
+import json
 import os
 import random
 import shutil
@@ -147,7 +148,7 @@ def test_audit_lines_wait_for_room(proxy, ctl, monkeypatch):
     monkeypatch.setattr(os, "write", write_once_there_is_room)
     ctl("gc")
     with open(audit.path()) as log:
-        assert str(first) in log.readline()
+        assert json.loads(log.readline())["path"] == str(first)
 
 
 def test_gc_frees_space_on_a_full_disk_where_it_has_never_run(proxy, home):

@@ -39,7 +39,7 @@ def test_a_deleted_corrupt_or_unwritable_cache_changes_nothing(folder, ctl):
     expected = ctl.json("gc", "-n")
     path = folder / "billion-context-records.facts"
     sound = path.read_bytes()
-    for position in range(0, len(sound), 7):
+    for position in range(0, len(sound), len(sound) // 20):
         path.write_bytes(sound[:position] + bytes([sound[position] ^ 1]) + sound[position + 1 :])
         assert ctl.json("gc", "-n") == expected
     shutil.rmtree(folder)

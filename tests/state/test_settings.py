@@ -164,7 +164,8 @@ def test_the_sessions_root(home, monkeypatch):
 
 def test_macos_follows_xdg_and_not_library(fs, monkeypatch):
     fs.os = OSType.MACOS
-    monkeypatch.setenv("HOME", "/Users/me")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, "/Users/me")
     assert located()[0] == "/Users/me/.local/share/billion-context/sessions"
 
 
