@@ -35,6 +35,7 @@ def restore(
     with alone(dry_run):
         tasks = choose(workspace, workspace.scan(None, progress), selection)
         failed = skipped(workspace, selection.names)
+        failed += [] if selection.names else workspace.problems(())  # the rule may mean these too
         if dry_run:
             planned = [Restored(t.session, t.archive.path if t.archive else None) for t in tasks]
             return RestoreReport(planned, failed)

@@ -1,7 +1,9 @@
 """Which archives a restore opens, and which sessions it only decompresses."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed, needed_by, resolve
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import Session
-from sessionctl.model.errors import NotFoundError, SettingsError
+from sessionctl.model.errors import NotFoundError, SessionctlError, SettingsError
 from sessionctl.stores.optional import CompressingSnapshot
 from sessionctl.vault import catalog
 from sessionctl.vault.catalog import Archive
@@ -75,11 +77,23 @@ class _Chooser:
                 raise NotFoundError("\n".join([str(error), *lines])) from None
             yield self.compressed(listed) or self.archived(listed)
 
+    def _beside(self, task: Task) -> Iterator[Listed]:
+        """An archive that was carried here may have the sessions that it needs next to it."""
+        folder, store, found = os.path.dirname(task.session.archive or ""), task.home.store, []
+        for name in glob.iglob(f"*{catalog.SUFFIX}", root_dir=folder):
+            with suppress(SessionctlError):
+                found.append(catalog.at(os.path.join(folder, name)))
+        for archive in sorted(found, key=lambda archive: archive.rank):
+            for about in (about for about in archive.head.sessions if about.store == store.name):
+                yield Listed(store, archive.session(about), [archive])
+
     def needs_of(self, task: Task) -> Iterator[Task]:
         """The furthest first."""
         first = Listed(task.home.store, task.session)
         family = {task.session.key, *(task.archive.sizes if task.archive else ())}
-        for needed in reversed(needed_by(first, self.listed)):
+        carried = task.by_path and task.session.needs
+        known = [*self._beside(task), *self.listed] if carried else self.listed
+        for needed in reversed(needed_by(first, known)):
             if needed.session.archive and needed.session.key not in family:
                 yield self.archived(needed, chosen=False)
             elif not task.archive and needed.session.helper_of in family:

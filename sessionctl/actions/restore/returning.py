@@ -94,8 +94,9 @@ class Returning:
             raise SessionctlError("interrupted, and left as it was")
 
     def _refuse_another_home(self, task: Task, manifest: Manifest) -> None:
-        store, mapped = task.home.store, self._options.moved(manifest.home) == task.home.store.home
-        if not (self._options.here or mapped or is_home_of(store, manifest.home)):
+        store = task.home.store
+        mapped = self._options.moved(os.path.normpath(os.path.expanduser(manifest.home or "")))
+        if not (self._options.here or mapped == store.home or is_home_of(store, manifest.home)):
             raise SessionctlError(
                 f"session {manifest.session.id} came from {manifest.home}, and {store.title}'s "
                 f"home is now {store.home}. Run with that home's variables, or add --here to put "
@@ -131,7 +132,7 @@ class Returning:
         self._back[store.name] |= moves
         notes = list(remarks.notes(manifest, put, self._policy.now))
         unreadable = self._workspace.vault.unreadable(store.name)
-        shortfalls = list(remarks.shortfalls(task, manifest, unreadable))
+        shortfalls = list(remarks.shortfalls(task, manifest, self._back[store.name], unreadable))
         for remark, is_shortfall in remarks.other_copies(task, manifest, put):
             (shortfalls if is_shortfall else notes).append(remark)
         self.outcome.failed += [Problem(archive.path, text, "not-whole") for text in shortfalls]
