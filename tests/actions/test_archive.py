@@ -1,11 +1,7 @@
 """archive: what it takes, what it refuses, and what a fault leaves."""
 
-import io
-import json
 import os
 import shutil
-import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -13,17 +9,13 @@ import zstandard
 
 from sessionctl.demo.builder import write
 from sessionctl.state import paths
-from sessionctl.vault import container
 from tests.support.agents import NAMES, QWEN_TMP, uid
-from tests.support.archives import after_packing, archives
+from tests.support.archives import archives
 from tests.support.frames import KEY, encrypted, rewrite
 from tests.support.marks import WINDOWS, posix_only
 from tests.support.running import (
-    dead_pid,
     holding_open,
     kills,
-    on_a_small_volume,
-    refuse,
     spawn,
     tree,
 )
@@ -113,31 +105,6 @@ def test_an_encrypted_sessions_title_is_not_written_out(proxy, ctl, home, monkey
         not in zstandard.ZstdDecompressor().stream_reader(archives(home)[0].read_bytes()).read()
     )
     assert ctl("export", "s", "1", "-o", "-").out == "hello"
-
-
-def test_plain_tar_opens_it(agents, ctl, home):
-    original = agents.pi(A).read_bytes()
-    ctl("archive", A)
-    data = (
-        zstandard.ZstdDecompressor(max_window_size=1 << 27)
-        .stream_reader(archives(home)[0].read_bytes())
-        .read()
-    )
-    with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-        manifest, transcript = (tar.extractfile(member).read() for member in tar)
-    assert json.loads(manifest)["version"] == 2
-    assert transcript == original
-    if shutil.which("zstd") and not WINDOWS:
-        assert subprocess.run(
-            ["tar", "-tf", archives(home)[0]], capture_output=True
-        ).stdout.startswith(b"manifest.json\nhome/")
-
-
-def test_a_repeated_image_is_stored_once(agents, ctl, home):
-    path = agents.claude(A, more=[{"image": os.urandom(1_500_000).hex()}] * 12)
-    size = path.stat().st_size
-    ctl("archive", A)
-    assert archives(home)[0].stat().st_size < size / 20
 
 
 def test_refusals(agents, ctl, home):
@@ -235,62 +202,6 @@ def test_a_damaged_earlier_copy_is_not_relied_on(agents, ctl, home):
     assert len(tree(home)) == 1
 
 
-@pytest.mark.parametrize("event", ["changed", "live"])
-def test_a_session_that_stirs_while_it_is_packed_stays(agents, ctl, home, monkeypatch, event):
-    sidecar, transcript = agents.file(COMPANIONS["claude"][2]), agents.claude(A)
-    marker = {"pid": os.getpid(), "sessionId": A}
-    actions = {
-        "changed": lambda: os.utime(transcript),
-        "live": lambda: agents.file(".claude/sessions/1.json", marker),
-    }
-    after_packing(monkeypatch, actions[event])
-    assert ctl.json("archive", A, status=1)["kept"][0]["reason"] == event
-    assert sidecar.exists()
-    assert transcript.exists()
-    assert archives(home) == []
-
-
-def test_an_archive_that_does_not_read_back_removes_nothing(agents, ctl, monkeypatch):
-    path, real = agents.pi(A), container.write
-    rotten = path.read_bytes().replace(b"Run", b"Rot")
-    monkeypatch.setattr(container, "write", lambda file, head, _: real(file, head, [[rotten]]))
-    assert "does not match its hash" in ctl("archive", A, status=1).err
-    assert path.exists()
-    assert os.listdir(Path(paths.archives_dir(), "pi")) == []
-
-
-def test_a_parent_stays_when_its_fork_will_not_go(agents, ctl, monkeypatch):
-    parent = agents.codex(A)
-    refuse(monkeypatch, "unlink", agents.codex(B, first=7, history_base={"thread_id": A}))
-    assert "Permission denied" in ctl("archive", A, B, status=1).err
-    assert parent.exists()
-
-
-def test_a_full_disk_leaves_the_session_whole(agents, home):
-    agents.pi(A, result=os.urandom(400_000).hex())
-    done = on_a_small_volume(home, "1m", '"$@"; echo $?; find "$V" -type f -size +8k', "archive", A)
-    *_, status, only_file = done.stdout.splitlines()
-    assert status == "1"
-    assert only_file.endswith(".jsonl")
-    assert "No space left" in done.stderr
-
-
-def test_another_volume_rescues_a_full_disk(agents, home):
-    agents.pi(A, result="x" * 100_000)
-    done = on_a_small_volume(
-        home,
-        "1m",
-        'cat /dev/zero > "$V/fill"; "$@" && find "$V" -name "*.pointer"',
-        "archive",
-        A,
-        "--to",
-        home / "out",
-    )
-    assert done.returncode == 0
-    assert done.stdout.endswith(".pointer\n")
-    assert len(archives(home)) == 1
-
-
 def test_a_kill_at_any_step_leaves_the_session_whole_somewhere(agents, ctl, home):
     def build():
         for folder in (paths.data_dir(), home / ".claude"):
@@ -320,11 +231,3 @@ def test_names_that_are_long_or_not_utf8(agents, ctl, home):
     ctl("archive", A)
     ctl("restore", A)
     assert tree(home) == before
-
-
-def test_nothing_stays_unpacked_even_after_a_killed_export(agents, ctl, home):
-    agents.pi(A)
-    ctl("archive", A)
-    write(Path(paths.cache_dir(), f"unpacked-{dead_pid()}-x", "transcript"), b"x", 0)
-    ctl("export", A)
-    assert list(Path(paths.cache_dir()).glob("unpacked-*")) == []

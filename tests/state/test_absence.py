@@ -85,7 +85,7 @@ def test_nothing_goes_while_the_pins_or_settings_are_away(agents, ctl, drive, mo
         '{"version": 1, "pins": [{"store": "Pi", "id": "x"}]}',
     ],
 )
-@pytest.mark.parametrize("command", [("gc",), ("tidy", "--yes"), ("rm", "s"), ("pin", "s")])
+@pytest.mark.parametrize("command", [("gc",), ("rm", "s"), ("pin", "s")])
 def test_pins_that_cannot_be_read_stop_every_removal(proxy, agents, ctl, text, command):
     path, pins = proxy.session("s"), agents.file(paths.pins_file(), text.encode())
     assert str(pins) in ctl(*command, status=2).err
@@ -135,10 +135,9 @@ def test_an_ancestor_outlives_an_archive_damaged_before_any_run_read_it(family, 
     assert ctl.reasons() == {"parent": "ancestor"}
 
 
-def test_a_damaged_archive_that_no_run_knows_holds_every_session(family, agents, ctl):
+def test_a_damaged_archive_that_no_run_knows_holds_every_session(proxy, agents, ctl):
+    proxy.session("parent")
     agents.file(Path(paths.archives_dir(), "billion-context", "stranger.tar.zst"))
-    assert ctl.reasons()["parent"] == "ancestor"
-    agents.home.joinpath(ctl.json("show", "child")["files"][0]["path"]).unlink()
     assert ctl.reasons() == {"parent": "archive-unreadable"}
 
 

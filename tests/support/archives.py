@@ -1,5 +1,6 @@
 """Looking at archives and settings from outside, and stepping in while an archive is written."""
 
+import hashlib
 import io
 import json
 import tarfile
@@ -8,7 +9,11 @@ from pathlib import Path
 import zstandard
 
 from sessionctl.state import paths
-from sessionctl.vault import container
+from sessionctl.vault import writing
+from tests.support.agents import uid
+
+A = uid(1)
+TRANSCRIPT = f"projects/-code-app/{A}.jsonl"
 
 
 def archives(folder):
@@ -43,12 +48,47 @@ def configure(text):
 
 
 def after_packing(monkeypatch, action):
-    """Run `action` when an archive has been read back, and nothing has been removed for it."""
-    real = container.verify
+    """Run `action` when a copy has got its name, and nothing has been removed for it."""
+    real = writing.publish
 
-    def verify(*arguments):
-        manifest = real(*arguments)
+    def publish(*arguments):
+        real(*arguments)
         action()
-        return manifest
 
-    monkeypatch.setattr(container, "verify", verify)
+    monkeypatch.setattr(writing, "publish", publish)
+
+
+def manifest_for(path=TRANSCRIPT, root="home", mode=0o600, **changes):
+    """Format version 1, written out by hand so that it stays readable in every later release."""
+    entry = {
+        "root": root,
+        "path": path,
+        "mode": mode,
+        "mtimeNs": 1,
+        "kind": "transcript",
+        "size": 2,
+    }
+    return {
+        "format": "sessionctl-archive",
+        "version": 1,
+        "createdAt": 1.5,
+        "session": {"store": "claude", "id": A, "key": A, "lastActivity": 1},
+        "files": [entry | {"sha256": hashlib.sha256(b"{}").hexdigest()}],
+    } | changes
+
+
+def forged(home, manifest, kind=tarfile.REGTYPE, extra=()):
+    packed, (entry,) = io.BytesIO(), manifest["files"]
+    members = [
+        ("manifest.json", json.dumps(manifest).encode()),
+        (f"{entry['root']}/{entry['path']}", b"{}"),
+        *extra,
+    ]
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for position, (name, data) in enumerate(members):
+            header = tarfile.TarInfo(name)
+            header.size, header.type = len(data), kind if position else tarfile.REGTYPE
+            tar.addfile(header, io.BytesIO(data))
+    path = home.parent / f"{home.name}.tar.zst"
+    path.write_bytes(zstandard.compress(packed.getvalue()))
+    return path

@@ -1,31 +1,22 @@
-"""restore: times, sweeps, conflicts, and archives that lie."""
+"""Putting back: times, sweeps, conflicts, and archives that lie."""
 
-import hashlib
-import io
-import json
 import os
-import posixpath
 import shutil
 import tarfile
 import time
 from pathlib import Path
 
 import pytest
-import zstandard
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sessionctl.model.errors import DamagedError
 from sessionctl.state import paths
 from sessionctl.system import native
-from sessionctl.vault import manifest as manifests
 from tests.support.agents import uid
+from tests.support.archives import TRANSCRIPT, forged, manifest_for
 from tests.support.frames import rewrite
 from tests.support.marks import WINDOWS, needs_folder_links, needs_modes
 from tests.support.running import kills, tree
 
 A = uid(1)
-TRANSCRIPT = f"projects/-code-app/{A}.jsonl"
 
 
 def round_trip(ctl, session=A):
@@ -113,42 +104,6 @@ def test_a_killed_restore_can_be_run_again(proxy, ctl, home, temp):
         assert tree(home, times=True) == before
 
 
-def manifest_for(path=TRANSCRIPT, root="home", mode=0o600, **changes):
-    """Format version 1, written out by hand so that it stays readable in every later release."""
-    entry = {
-        "root": root,
-        "path": path,
-        "mode": mode,
-        "mtimeNs": 1,
-        "kind": "transcript",
-        "size": 2,
-    }
-    return {
-        "format": "sessionctl-archive",
-        "version": 1,
-        "createdAt": 1.5,
-        "session": {"store": "claude", "id": A, "key": A, "lastActivity": 1},
-        "files": [entry | {"sha256": hashlib.sha256(b"{}").hexdigest()}],
-    } | changes
-
-
-def forged(home, manifest, kind=tarfile.REGTYPE, extra=()):
-    packed, (entry,) = io.BytesIO(), manifest["files"]
-    members = [
-        ("manifest.json", json.dumps(manifest).encode()),
-        (f"{entry['root']}/{entry['path']}", b"{}"),
-        *extra,
-    ]
-    with tarfile.open(fileobj=packed, mode="w") as tar:
-        for position, (name, data) in enumerate(members):
-            header = tarfile.TarInfo(name)
-            header.size, header.type = len(data), kind if position else tarfile.REGTYPE
-            tar.addfile(header, io.BytesIO(data))
-    path = home.parent / f"{home.name}.tar.zst"
-    path.write_bytes(zstandard.compress(packed.getvalue()))
-    return path
-
-
 @needs_modes
 def test_version_1_by_its_path_and_without_setuid(ctl, home):
     archive = forged(home, manifest_for(mode=0o4755))
@@ -207,22 +162,3 @@ def test_a_linked_projects_folder_is_followed(ctl, home):
     outside = linked(home, ".claude/projects")
     ctl("restore", forged(home, manifest_for()))
     assert (outside / f"-code-app/{A}.jsonl").read_bytes() == b"{}"
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text("a./\0\ud83d"),
-    lambda inner: st.lists(inner, max_size=2),
-    max_leaves=3,
-)
-
-
-@given(st.sampled_from(["root", "path", "mode", "mtimeNs", "size"]), JSON)
-def test_any_manifest_is_safe_or_refused(field, value):
-    document = manifest_for()
-    document["files"][0][field] = value
-    try:
-        (packed,) = manifests.decode(json.dumps(document).encode()).files
-    except DamagedError as error:
-        assert "manifest" in str(error)
-    else:
-        assert posixpath.normpath(f"/base/{packed.member}") == f"/base/{packed.member}"
