@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import msgspec
+
 from sessionctl.model import DAY, Item
 from sessionctl.model.units import iso
 from sessionctl.state import paths
@@ -15,12 +17,18 @@ from sessionctl.system import native
 
 MAX_BYTES = 10_000_000
 _BINARY = getattr(os, "O_BINARY", 0)  # or Windows would write CRLF
-# ASCII only, so that no id or path can put a control character into a log line.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def path() -> str:
     return os.path.join(paths.log_dir(), "audit.jsonl")
+
+
+def _line(record: dict[str, Any]) -> bytes:
+    """ASCII only, so that no id or path can put a control character into the log."""
+    with suppress(UnicodeError):
+        if (quick := msgspec.json.encode(record)).isascii() and b"\x7f" not in quick:
+            return quick + b"\n"
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 
 class AuditLog:
@@ -48,9 +56,9 @@ class AuditLog:
         )
 
     def write(self, event: str, **fields: Any) -> None:
-        line = _encode({"time": iso(time.time()), "event": event, **fields})
+        line = _line({"time": iso(time.time()), "event": event, **fields})
         with self._writing:
-            self._waiting += f"{line}\n".encode()
+            self._waiting += line
             self.flush()
 
     def _open(self) -> int:

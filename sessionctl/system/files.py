@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ from sessionctl.system import native
 
 CHUNK = 1 << 20
 _IN_THE_CLOUD = "it is kept in a cloud drive, and has not been downloaded"
+_identity = attrgetter("device", "inode", "size", "mtime_ns")
 
 
 class Listing(Struct, frozen=True):
@@ -104,8 +106,9 @@ def if_unchanged(file: File) -> File | None:
         return None
     # Removing one hard link moves the ctime and link count of the others. Blocks are not compared:
     # a volume allocates them late, and a clone gains those of a twin that goes.
-    same = ("device", "inode", "size", "mtime_ns", *(("ctime_ns",) if file.links == 1 else ()))
-    return now if now and all(getattr(now, name) == getattr(file, name) for name in same) else None
+    if not now or (file.links == 1 and now.ctime_ns != file.ctime_ns):
+        return None
+    return now if _identity(now) == _identity(file) else None
 
 
 def require_local(file: File) -> None:

@@ -158,6 +158,7 @@ def plan(
     progress: Progress,
 ) -> list[Step]:
     """Every store's collecting comes first, then the smallest archive: a full disk needs that."""
+    _ = workspace.pins  # a fault in them is every store's, and is said once
     steps: list[Step] = []
     for home in scanned:
         rules = workspace.tidy_rules(home.store, flags)
