@@ -14,6 +14,7 @@ GROUPS = {
     "search": search.run,
     "search-transcript": search.one_large_transcript,
     "message": search.one_large_message,
+    "beside-a-proxy": database.beside_a_proxy,
     "soak": database.soak,
     "streams": streams.run,
 }

@@ -57,7 +57,8 @@ def gains(plan: Plan, scanned: Scanned, action: str) -> list[int]:
     for removal, own in zip(plan.removals, files, strict=True):
         key, size = removal.sessions[0].key, sum(file.size for file in own)
         rows = sum(session.row_bytes or 0 for session in removal.sessions)
-        gain = 0.0 if action == "backup" else size + shrunk * rows / max(all_rows, 1)
+        on_disk = sum(min(file.size, file.allocated) for file in own if file.links == 1)
+        gain = 0.0 if action == "backup" else on_disk + shrunk * rows / max(all_rows, 1)
         if action == "compress":
             gain -= size * share
         elif key not in reused:

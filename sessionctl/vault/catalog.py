@@ -79,7 +79,8 @@ def _read_manifest(path: str) -> tuple[str, Manifest]:
         with open(path, "rb") as file:
             target, _, text = file.read(manifests.MAX_BYTES).partition(b"\n")
         try:
-            if not os.fspath(archive := json.loads(target)).endswith(SUFFIX):
+            archive = json.loads(target)
+            if b"\0" in os.fsencode(archive) or not archive.endswith(SUFFIX):
                 raise ValueError(f"it names {archive!r}")
             return archive, manifests.decode(text)
         except (ValueError, TypeError, RecursionError) as error:

@@ -1,6 +1,5 @@
 """Content stores, which hold the originals of tool results, and the proxy's token estimate."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
@@ -67,6 +66,8 @@ def estimate_tokens(utf8: bytes) -> int:
 
 
 def facts_of(store: ContentStore) -> StoreFacts:
+    import hashlib
+
     tokens, digests = 0, {}
     for claimed, text in store.by_hash.items():
         utf8 = text.encode()

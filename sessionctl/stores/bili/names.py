@@ -1,6 +1,5 @@
 """How the proxy turns ids and refs into file and folder names."""
 
-import hashlib
 import re
 
 from sessionctl.model import UNRECOGNISED
@@ -38,6 +37,8 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def sha(text: str) -> str:
+    import hashlib  # loads OpenSSL, which a repeat run can do without
+
     return hashlib.sha256(well_formed(text).encode()).hexdigest()
 
 
@@ -46,9 +47,13 @@ def key_of(session_id: str) -> str:
     return sha(session_id)[:24]
 
 
+def _dashes(unsafe: re.Match[str]) -> str:
+    return "--" if unsafe[0] > "\uffff" else "-"
+
+
 def plain_folder_of(session_id: str) -> str:
     """One dash for each UTF-16 unit that is not safe. Old image folders have just this name."""
-    return _UNSAFE.sub(lambda unsafe: "--" if unsafe[0] > "\uffff" else "-", session_id)[:100]
+    return _UNSAFE.sub(_dashes, session_id)[:100]
 
 
 def folder_of(session_id: str) -> str:
