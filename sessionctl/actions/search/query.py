@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from itertools import groupby, islice
+from math import prod
 from typing import Any
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ _OVERLAP = 3 * MAX_LENGTH
 _PIECE = 1 << 18
 _EXCERPTS = 3
 _BEFORE, _AFTER = 60, 140
+_MAX_REPEATS = 100_000
 _PATIENCE = 2  # seconds that a pattern may spend on one piece
 
 _SPOKEN = frozenset({"text", "summary"})
@@ -80,6 +82,11 @@ def _unescaped(text: str) -> str:
 def _searcher(pattern: str) -> Callable[[str], Any]:
     import regex  # unlike re, it can give up, and it folds case as a literal search does
 
+    # It writes out each counted repeat, and one after a group multiplies those within it.
+    counts = re.findall(r"(\)?)\{([0-9]+)", pattern)
+    longest = max([int(count) for group, count in counts if not group], default=1)
+    if prod([int(count) or 1 for group, count in counts if group]) * (longest or 1) > _MAX_REPEATS:
+        raise SettingsError(f"--regex: its counted repeats pass the limit of {_MAX_REPEATS:,}")
     try:
         compiled = regex.compile(pattern, regex.IGNORECASE | regex.FULLCASE | regex.MULTILINE)
     except (regex.error, ValueError, OverflowError, RecursionError) as error:

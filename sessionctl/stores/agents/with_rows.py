@@ -119,23 +119,20 @@ class RowsSnapshot(AgentSnapshot):
 
     def _look_at(self, source: Database) -> "Contents":
         from sessionctl.stores.rows.contents import Contents
-        from sessionctl.stores.rows.schema import Schema
-        from sessionctl.system.database import reading
+        from sessionctl.stores.rows.reading import reading
 
-        with reading(source.path) as db:
-            schema = Schema(db, source.layout)
+        with reading(source.path, source.layout) as schema:
             self.read(schema)
             return Contents(source, schema)
 
     def _upkeep(self, contents: "Contents", policy: Policy | None) -> "Upkeep":
-        from sessionctl.stores.rows.schema import Schema
+        from sessionctl.stores.rows.reading import reading
         from sessionctl.stores.rows.upkeep import Upkeep
-        from sessionctl.system.database import reading
 
         source, surplus = contents.database, None
         if policy and not contents.obstacles:
-            with suppress(DamagedError), reading(source.path) as db:
-                surplus = self.surplus(Schema(db, source.layout), contents, policy)
+            with suppress(DamagedError), reading(source.path, source.layout) as schema:
+                surplus = self.surplus(schema, contents, policy)
         return Upkeep(contents, policy, surplus)
 
     def upkeeps(self, policy: Policy | None) -> "Sequence[Upkeep]":

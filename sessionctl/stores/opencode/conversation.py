@@ -10,6 +10,7 @@ from sessionctl.model import Entry
 from sessionctl.model.errors import DamagedError
 from sessionctl.model.units import iso
 from sessionctl.stores.opencode.tables import LAYOUT
+from sessionctl.stores.rows.reading import reading
 from sessionctl.stores.rows.schema import Schema
 from sessionctl.stores.searchable import Remnant
 from sessionctl.stores.transcripts import content, jsonl, remnants
@@ -112,9 +113,8 @@ def entries_in(paths: Iterable[str], session_id: str) -> Iterator[Entry]:
     """From the first of these databases that has the session."""
     for path in paths:
         try:
-            with database.reading(path) as db:
-                if db.execute("SELECT count(*) FROM session WHERE id = ?", (session_id,)).get:
-                    schema = Schema(db, LAYOUT)
+            with reading(path, LAYOUT) as schema:
+                if schema.db.execute("SELECT 1 FROM session WHERE id = ?", (session_id,)).get:
                     both = _classic(schema, session_id), _newer(schema, session_id)
                     for _, entries in heapq.merge(*both, key=lambda message: message[0]):
                         yield from entries

@@ -24,6 +24,14 @@ def lending(streams: Mapping[str, Opener]) -> Iterator[None]:
             _lent.pop(path, None)
 
 
+def lent_bytes(path: str) -> bytes | None:
+    """For a reader that needs the whole. None for a real file."""
+    if path not in _lent:
+        return None
+    with _lent[path]() as stream:
+        return stream.read()
+
+
 @contextmanager
 def opened(path: str) -> Iterator[IO[bytes]]:
     """The bytes as the agent wrote them. They may be readable only from start to end."""

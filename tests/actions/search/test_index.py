@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -102,12 +103,13 @@ def test_it_takes_none_of_a_full_disk(agents, found, monkeypatch):
     assert shards() == []
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "opencode"])
 def test_an_archive_is_searched_where_nothing_can_be_written(agents, ctl, found, monkeypatch, name):
     def refuse(size):
         raise PermissionError
 
-    getattr(agents, name)(A, result="segfault")
+    build = partial(opencode, agents.home) if name == "opencode" else getattr(agents, name)
+    build(A, result="segfault")
     ctl("archive", A)
     shutil.rmtree(paths.cache_dir(), ignore_errors=True)
     Path(paths.cache_dir()).parent.mkdir(parents=True, exist_ok=True)

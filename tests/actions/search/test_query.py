@@ -35,7 +35,9 @@ def test_a_pattern_counts_only_when_asked_for():
     assert marked(Query("t-[0-9]+", regex=True), "T-42") == ["T-42"]
 
 
-@pytest.mark.parametrize(("text", "regex"), [(" ", False), ("x" * 1001, False), ("(", True)])
+@pytest.mark.parametrize(
+    ("text", "regex"), [(" ", False), ("x" * 1001, False), ("(", True), ("((a{99}){99}){99}", True)]
+)
 def test_a_bad_query_is_bad_usage(text, regex):
     with pytest.raises(SettingsError):
         Query(text, regex=regex)

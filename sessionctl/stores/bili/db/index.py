@@ -1,20 +1,18 @@
 """A read-only view of index.db, which is safe beside a running proxy."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili.db.layout import FILE_NAME, LAYOUT
+from sessionctl.stores.rows.reading import reading as rows_reading
 from sessionctl.stores.rows.schema import Schema
 from sessionctl.system import database
 
 
-@contextmanager
-def reading(path: str) -> Iterator[Schema]:
+def reading(path: str) -> AbstractContextManager[Schema]:
     """Raises DamagedError for whatever SQLite cannot read, inside the block too."""
-    with database.reading(path) as db:
-        yield Schema(db, LAYOUT)
+    return rows_reading(path, LAYOUT)
 
 
 def lineage(db: database.Connection) -> list[tuple[str, str | None]]:
