@@ -47,7 +47,7 @@ def conversation(
     with ExitStack() as stack:
 
         def readable(each: Listed) -> Session:
-            return stack.enter_context(opened(each.store, each.session))
+            return stack.enter_context(opened(each.session))
 
         @cache
         def needed() -> Sequence[Session]:
@@ -71,7 +71,7 @@ def with_refs(
         return
     listed = [each for each in _listed(workspace, progress) if each.store in stores]
     chosen = resolve(name, listed, "session with refs")
-    with opened(chosen.store, chosen.session) as session:
+    with opened(chosen.session) as session:
         yield next(store for store in stores if store is chosen.store), session
 
 

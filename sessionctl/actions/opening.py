@@ -11,9 +11,7 @@ from sessionctl.engine.sessions import readable
 from sessionctl.model import PRIMARY_KINDS, ROWS, File, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.state.cache import has_room
-from sessionctl.stores.protocol import Store
 from sessionctl.stores.transcripts.sources import lending
-from sessionctl.stores.transcripts.store import TranscriptStore
 
 _KINDS = PRIMARY_KINDS | {ROWS, "companion", "subagent"}
 
@@ -44,15 +42,14 @@ def _member(archive: str, name: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def opened(store: Store, session: Session, *, spills: bool = True) -> Iterator[Session]:
+def opened(session: Session, *, spills: bool = True) -> Iterator[Session]:
     """The session with files that its store can read. Raises OSError or SessionctlError.
 
-    Transcripts are unpacked if there is room. Streaming each from the archive is slower.
+    They are unpacked if there is room. Streaming each from the archive is slower.
     """
     kinds = _KINDS | {"spill"} if spills else _KINDS
-    if not session.archive or not isinstance(store, TranscriptStore):
-        with readable(session, kinds) as unpacked:
-            yield unpacked
+    if not session.archive:
+        yield session
         return
     from msgspec.structs import replace
 

@@ -48,11 +48,11 @@ class Copy(Struct, frozen=True, gc=False):
         """Raises OSError or SessionctlError."""
         from sessionctl.actions.opening import opened
 
-        store, session = self.listed.store, self.listed.session
+        session = self.listed.session
         if self.archive:
             about = next(each for each in self.archive.head.sessions if each.key == session.key)
             session = self.archive.session(about)
-        with opened(store, session, spills=tools) as readable:
+        with opened(session, spills=tools) as readable:
             yield readable
 
     def passages(self, opened: Session, *, tools: bool = False) -> Iterator[Passage]:

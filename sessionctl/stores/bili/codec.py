@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from sessionctl.model.errors import DamagedError, SettingsError
+from sessionctl.stores.transcripts.sources import lent_bytes
 from sessionctl.system.files import CHUNK
 
 KEY_VARIABLE = "BILI_ENCRYPTION_KEY"
@@ -98,13 +99,20 @@ def _decompress(body: bytearray) -> bytearray:
     return data
 
 
-def read_json(path: str, key: bytes | None) -> bytearray:
-    """The JSON text inside a file. Raises OSError or DamagedError."""
+def _read(path: str) -> bytearray:
+    if (lent := lent_bytes(path)) is not None:
+        return bytearray(lent)
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         _check_size(size)
         data = bytearray(size)
         del data[file.readinto(data) :]
+    return data
+
+
+def read_json(path: str, key: bytes | None) -> bytearray:
+    """The JSON text inside a file. Raises OSError or DamagedError."""
+    data = _read(path)
     if data.startswith(_ENCRYPTED):
         compressed = _check_header(data, _ENCRYPTED, _CIPHERTEXT + _TAG_SIZE)
         _decrypt_in_place(data, key)

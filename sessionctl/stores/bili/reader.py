@@ -181,7 +181,7 @@ def reading(session: Session, database: str, key: bytes | None) -> Iterator[Read
     database = packed or ("" if session.archive else database)
     try:
         with ExitStack() as stack:
-            if os.path.isfile(database):
+            if packed or os.path.isfile(database):
                 try:
                     reader.open_rows(stack, database)
                 except DamagedError as error:

@@ -15,6 +15,7 @@ from sessionctl.system.locks import locked
 from sessionctl.vault import unpack
 from tests.support.agent_databases import opencode, sql
 from tests.support.agents import NAMES, uid
+from tests.support.database import Database
 from tests.support.marks import needs_modes
 
 A, B = uid(1), uid(2)
@@ -191,3 +192,15 @@ def test_many_blocks_and_pages_outlive_a_rewrite_and_a_session_that_does_not_fit
     reads.clear()
     assert [found(fruit) for fruit in fruits.values()] == [[name] for name in fruits]
     assert set(reads) == {uid(3)}
+
+
+def test_the_proxys_archives_are_searched_where_nothing_can_be_written(
+    proxy, ctl, found, monkeypatch
+):
+    with Database(proxy.sessions) as built:
+        built.session("rows", 31, texts=["apples"])
+    proxy.session("record", 30, texts=["apples"])
+    ctl("archive", "rows", "record")
+    monkeypatch.setattr(opening, "has_room", lambda size: False)
+    monkeypatch.delattr(unpack, "scratch_folder")
+    assert found("apples") == ["record", "rows"]
