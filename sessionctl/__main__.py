@@ -1,3 +1,14 @@
-from sessionctl.cli.main import main
+"""The entry point."""
 
-main()
+from sessionctl import import_lazily
+
+
+def main() -> None:
+    import_lazily()
+    from sessionctl.cli import main as cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,7 @@ from sessionctl.actions.report import (
     unasked,
 )
 from sessionctl.engine import order, plans
+from sessionctl.engine.pack import Packer, Repacker
 from sessionctl.engine.remove import carry_out, copy_only
 from sessionctl.engine.run import Run, running
 from sessionctl.engine.select import Selection
@@ -30,8 +31,6 @@ def pack(
     """`keep` is how long something that is put aside stays."""
     if not plan.removals:
         return Outcome(kept=list(plan.kept))
-    from sessionctl.engine.pack import Packer  # loads zstandard and tarfile
-
     packer = Packer(scanned, destination, purpose, keep)
     if purpose == "backup":
         return copy_only(plan, run, packer)
@@ -41,8 +40,6 @@ def pack(
 def _repack(plan: Plan, run: Run, destination: str) -> Outcome:
     if not plan.removals:
         return Outcome(kept=list(plan.kept))
-    from sessionctl.engine.pack import Repacker
-
     return copy_only(
         plan, run, Repacker(plan.store, os.path.join(destination, plan.store), "backup")
     )

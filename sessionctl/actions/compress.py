@@ -13,6 +13,7 @@ from sessionctl.actions.report import (
     unasked,
 )
 from sessionctl.engine import order, plans
+from sessionctl.engine.compress import Compressor
 from sessionctl.engine.remove import carry_out
 from sessionctl.engine.run import Run, running
 from sessionctl.engine.select import Selection
@@ -26,8 +27,6 @@ from sessionctl.stores.optional import CompressingSnapshot
 def shrink(scanned: Scanned, plan: Plan, run: Run) -> Outcome:
     if not plan.removals:
         return Outcome(kept=list(plan.kept))
-    from sessionctl.engine.compress import Compressor  # loads zstandard and tarfile
-
     guard = scanned.snapshot.guard([], collecting=False)
     outcome = carry_out(plan, run, guard, Compressor(scanned.store.home))
     run.gone[plan.home].difference_update(session.key for session in plan.sessions)

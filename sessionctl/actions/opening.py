@@ -7,11 +7,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from msgspec.structs import replace
+
 from sessionctl.engine.sessions import readable
 from sessionctl.model import PRIMARY_KINDS, ROWS, File, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.state.cache import has_room
 from sessionctl.stores.transcripts.sources import lending
+from sessionctl.vault import catalog, container
 
 _KINDS = PRIMARY_KINDS | {ROWS, "companion", "subagent"}
 
@@ -32,8 +35,6 @@ class _Chunks(io.RawIOBase):
 
 @contextmanager
 def _member(archive: str, name: str) -> Iterator[IO[bytes]]:
-    from sessionctl.vault import container
-
     with container.reading(archive) as contents:
         chunks = next((chunks for file, chunks in contents.files() if file.member == name), None)
         if chunks is None:
@@ -51,10 +52,6 @@ def opened(session: Session, *, spills: bool = True) -> Iterator[Session]:
     if not session.archive:
         yield session
         return
-    from msgspec.structs import replace
-
-    from sessionctl.vault import catalog
-
     archive = session.archive
     packed = [p for p in catalog.at(archive).manifest().files_of(session.key) if p.kind in kinds]
     with ExitStack() as stack:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from sessionctl.actions.restore import restore
 from sessionctl.engine.select import Selection
 from sessionctl.engine.sessions import Listed, needed_by, resolve
 from sessionctl.engine.workspace import Workspace
@@ -86,8 +87,6 @@ def put_back(
     """Restore what the agent needs, and return what the user should know."""
     store, notes = resumption.listed.store, []
     if resumption.archived:
-        from sessionctl.actions.restore import restore
-
         names = [f"{each.session.id}@{store.home}" for each in resumption.archived]
         report = restore(workspace, Selection(names), progress=progress)
         if report.interrupted:

@@ -6,6 +6,7 @@ import typer
 
 from sessionctl import stores
 from sessionctl.actions import export as action
+from sessionctl.actions.export_formats import json_lines, markdown
 from sessionctl.cli import changes, options, output, terminal
 from sessionctl.engine.workspace import Workspace
 from sessionctl.model.errors import SettingsError
@@ -58,8 +59,6 @@ def _write(target: str, chunks: Iterable[bytes]) -> None:
 def _conversation(
     workspace: Workspace, name: str, form: str | None, subagents: bool, target: str
 ) -> None:
-    from sessionctl.actions.export_formats import json_lines, markdown
-
     with ExitStack() as stack:
         with terminal.progress() as progress:
             reading = action.conversation(workspace, name, subagents=subagents, progress=progress)

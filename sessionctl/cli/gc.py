@@ -4,6 +4,8 @@ from typing import Any
 
 from sessionctl import stores
 from sessionctl.actions import gc as action
+from sessionctl.actions.doctor.checks import describe_hold
+from sessionctl.actions.doctor.usage import tally
 from sessionctl.actions.gc import GcReport
 from sessionctl.cli import changes, options, terminal
 from sessionctl.engine.workspace import Workspace
@@ -73,8 +75,6 @@ def _document(report: GcReport, dry_run: bool, limit: int | None) -> dict[str, A
 
 
 def _removals(outcome: Outcome, verbose: bool) -> list[str]:
-    from sessionctl.actions.doctor.usage import tally
-
     if verbose:
         lines = [
             (size_text(i.bytes), i.kind, i.reason, i.session or "-", terminal.short_path(i.path))
@@ -87,8 +87,6 @@ def _removals(outcome: Outcome, verbose: bool) -> list[str]:
 
 
 def _render(report: GcReport, dry_run: bool, verbose: bool) -> Iterator[str]:
-    from sessionctl.actions.doctor.checks import describe_hold
-
     outcome = report.outcome
     if outcome.items:
         yield terminal.styled("Would remove" if dry_run else "Removed", bold=True)

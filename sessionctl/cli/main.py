@@ -1,4 +1,4 @@
-"""The entry point. Only the command that was asked for is imported, which keeps start-up short."""
+"""The command line. Only the command that was asked for is imported, which keeps start-up short."""
 
 import gc
 import signal

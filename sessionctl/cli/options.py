@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 
 from sessionctl import stores
+from sessionctl.engine.select import Selection
+from sessionctl.engine.workspace import Workspace
 from sessionctl.model.errors import SessionctlError
 
 
 def _session_ids(incomplete: str) -> list[tuple[str, str]]:
-    from sessionctl.engine.workspace import Workspace
-
     with suppress(SessionctlError, OSError):
         workspace = Workspace()
         sessions = (each.session for each in workspace.listed(workspace.scan(None), removed=None))
@@ -101,8 +101,6 @@ def selecting(*, names: bool) -> Callable[[Callable[..., None]], Callable[..., N
     """Gives a command the selection flags, and SESSION if `names`, as its `selection` parameter."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        from sessionctl.engine.select import Selection
-
         added = ({"names": SessionNames} if names else {}) | _CONDITIONS
 
         @functools.wraps(command)

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from sessionctl.actions import resume as action
 from sessionctl.cli import options, terminal
+from sessionctl.engine.workspace import Workspace
 from sessionctl.system import native
 
 
@@ -25,9 +27,6 @@ def resume(
       sessionctl resume 3f2a91c0
       sessionctl resume "Billing rewrite" --print
     """
-    from sessionctl.actions import resume as action
-    from sessionctl.engine.workspace import Workspace
-
     workspace = Workspace(store, source=source)
     with terminal.progress() as progress:
         resumption = action.plan(workspace, session, progress)

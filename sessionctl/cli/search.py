@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
+from rich.cells import cell_len, set_cell_size
 
 from sessionctl.actions.list import summary_of
 from sessionctl.actions.search import find
@@ -71,8 +72,6 @@ def _as_json(hit: Hit) -> dict[str, Any]:
 
 def _excerpt(match: Match) -> str:
     """One line, in which what was found is always in view."""
-    from rich.cells import cell_len, set_cell_size
-
     parts = match.text[: match.start], match.text[match.start : match.end], match.text[match.end :]
     before, found, after = (terminal.printable(re.sub(r"\s+", " ", part)) for part in parts)
     label, before, after = (

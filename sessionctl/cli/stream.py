@@ -9,6 +9,7 @@ from sessionctl.cli import output, terminal
 from sessionctl.model import no_progress
 from sessionctl.model.errors import SettingsError, cause_of
 from sessionctl.model.units import parse_duration, parsed
+from sessionctl.stream.client import Request, fold_url
 from sessionctl.stream.fold import CANCELLED, COMPLETE, Fold
 from sessionctl.stream.reading import Watcher, fold_bytes
 from sessionctl.system.files import lies_in
@@ -117,8 +118,6 @@ def _fold_file(source: str, lifetime: float, watch: Watcher) -> dict[str, Any]:
 def _fold_url(
     url: str, body_file: str, key_variable: str | None, idle: float, lifetime: float, watch: Watcher
 ) -> dict[str, Any]:
-    from sessionctl.stream.client import Request, fold_url
-
     key = os.environ.get(key_variable, "").strip() if key_variable else None
     if key is not None and not (key and key.isascii() and key.isprintable()):
         # The name is not repeated: it may be the key itself, given by mistake.

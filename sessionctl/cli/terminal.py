@@ -1,15 +1,21 @@
 """Results to standard output, messages to standard error, and users' text only ever as text."""
 
+import json
 import os
 import re
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+import rich.progress
 import typer
+from msgspec.structs import asdict
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
 
 from sessionctl.model import ByteCount, Progress, no_progress
 from sessionctl.model.units import duration_text, size_text
@@ -61,10 +67,6 @@ def error(text: str) -> None:
 
 def emit_json(document: Any) -> None:
     """ASCII only, so that it is safe in any terminal and any encoding."""
-    import json
-
-    from msgspec.structs import asdict
-
     layout: dict[str, Any] = {"indent": 2} if sys.stdout.isatty() else {"separators": (",", ":")}
     print(json.dumps(document, default=asdict, check_circular=False, **layout))
 
@@ -98,8 +100,6 @@ def path_end(path: str, used: int) -> str:
 
 def paragraph(text: str, indent: str = "") -> str:
     """Printable, and wrapped to the terminal without breaking a path."""
-    import textwrap
-
     return textwrap.fill(
         printable(text),
         width() or sys.maxsize,
@@ -132,7 +132,6 @@ def table(
 
     rich's own tables take seconds over thousands of rows, so only its measuring is used.
     """
-    from rich.cells import cell_len, set_cell_size
 
     def measure(text: str) -> int:
         return len(text) if text.isascii() else cell_len(text)
@@ -184,9 +183,6 @@ class _Display:
             return
         self._next = time.monotonic() + _PROGRESS_INTERVAL
         if self._bar is None:
-            import rich.progress
-            from rich.console import Console
-
             # No refresh thread: a scan forks, and must not do so beside another thread.
             self._bar = rich.progress.Progress(
                 "{task.description}",

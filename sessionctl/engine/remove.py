@@ -2,14 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from sessionctl.engine import saving
 from sessionctl.engine.order import NEEDED, Owned, files_in_order
 from sessionctl.engine.protect import OPEN
 from sessionctl.engine.run import NOT_REACHED, Run
+from sessionctl.engine.saving import Saver
 from sessionctl.engine.unlink import CHANGED, Unlinker, prune
 from sessionctl.model import (
     ROWS,
@@ -27,9 +29,6 @@ from sessionctl.model import (
 from sessionctl.model.errors import SessionctlError, cause_of, explain
 from sessionctl.stores.protocol import Guard
 from sessionctl.system.files import if_unchanged
-
-if TYPE_CHECKING:
-    from sessionctl.engine.saving import Saver
 
 # Removals between two looks at what is running.
 BATCH = 200
@@ -205,8 +204,6 @@ class _Sweep:
             outcome.done.append(Done(job.removal, job.removed, copy.path, written, job.left))
 
     def saved(self, saver: "Saver") -> Iterator[deque[_Job]]:
-        from sessionctl.engine import saving  # loads zstandard and tarfile
-
         for group in saving.committed(self.plan, saver, self.run, self.outcome):
             yield deque(_Job(removal, copy) for removal, copy in group)
 
@@ -234,8 +231,6 @@ def carry_out(
         if guard:
             stack.callback(finish, guard)
         if len(plan.removals) >= THREADS_FROM:
-            from concurrent.futures import ThreadPoolExecutor
-
             sweep.map = stack.enter_context(ThreadPoolExecutor(THREADS)).map
         for jobs in sweep.saved(saver) if saver else [deque(map(_Job, plan.removals))]:
             sweep.remove(jobs)

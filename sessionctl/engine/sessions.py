@@ -11,6 +11,7 @@ from sessionctl.state import paths
 from sessionctl.stores.optional import RefStore
 from sessionctl.stores.protocol import Store
 from sessionctl.vault.catalog import Archive
+from sessionctl.vault.unpack import unpacked
 
 _CANDIDATES_SHOWN = 10
 
@@ -100,8 +101,6 @@ def needed_by(first: Listed, listed: Sequence[Listed]) -> list[Listed]:
 def readable(session: Session, kinds: Collection[str] | None = None) -> Iterator[Session]:
     """With files that can be opened. If it is archived, those of these kinds are unpacked."""
     if session.archive:
-        from sessionctl.vault.unpack import unpacked  # loads zstandard and tarfile
-
         with unpacked(session.archive, session.key, kinds) as opened:
             yield opened
     else:

@@ -56,7 +56,7 @@ def explain(error: BaseException) -> str:
     return f"{path}: {cause_of(error)}" if path else cause_of(error)
 
 
-def attempt(reader: Callable[[str], T], path: str) -> T | Problem:
+def attempt[T](reader: Callable[[str], T], path: str) -> T | Problem:
     """What the reader makes of a file, with damage as a value instead of an error."""
     try:
         return reader(path)

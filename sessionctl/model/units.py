@@ -7,6 +7,8 @@ from datetime import datetime
 from itertools import groupby
 from typing import TypeVar
 
+import humanize
+
 from sessionctl.model.errors import SettingsError
 
 T = TypeVar("T")
@@ -64,7 +66,7 @@ def parse_count(text: str) -> int:
     return count
 
 
-def parsed(source: str, value: object, parse: Callable[[str], T]) -> T:
+def parsed[T](source: str, value: object, parse: Callable[[str], T]) -> T:
     """Parse a setting, and name where it came from if it is bad."""
     try:
         return parse(str(value))
@@ -84,8 +86,6 @@ def parse_iso(value: object) -> float | None:
 
 
 def size_text(size: int) -> str:
-    import humanize
-
     return humanize.naturalsize(size) if abs(size) >= 1000 else f"{size} B"
 
 

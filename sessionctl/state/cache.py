@@ -3,6 +3,7 @@
 Nothing depends on the cache: when it is missing, stale, corrupt or unwritable, files are read.
 """
 
+import hmac
 import os
 import time
 import zlib
@@ -12,6 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from sessionctl import __version__
 from sessionctl.model import File, Problem, Progress, no_progress
@@ -94,10 +96,6 @@ class FactCache:
         return os.path.join(paths.cache_dir(), name)
 
     def _cipher(self, secret: bytes) -> Any:
-        import hmac
-
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
         return AESGCM(hmac.digest(secret, _LAYOUT, "sha256"))
 
     def _load(self, topic: str, fact: Any) -> dict[str, tuple[_Identity, Any]]:
@@ -143,7 +141,7 @@ def _checksum(body: bytes) -> bytes:
     return zlib.crc32(body, zlib.crc32(_LAYOUT)).to_bytes(4)
 
 
-def _read_one(reader: Callable[[str], T], file: File) -> T | Problem:
+def _read_one[T](reader: Callable[[str], T], file: File) -> T | Problem:
     def read_if_local(path: str) -> T:
         require_local(file)
         return reader(path)
@@ -151,7 +149,7 @@ def _read_one(reader: Callable[[str], T], file: File) -> T | Problem:
     return attempt(read_if_local, file.path)
 
 
-def _read_all(
+def _read_all[T](
     files: Sequence[File], reader: Callable[[str], T], progress: Progress
 ) -> dict[str, T | Problem]:
     heavy_first = sorted(files, key=lambda file: -file.size)

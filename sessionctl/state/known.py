@@ -22,13 +22,13 @@ def _path(topic: str) -> str:
 
 
 # The standard json, unlike msgspec, can carry file names that are not valid UTF-8.
-def recall(topic: str, kind: type[T]) -> dict[str, T]:
+def recall[T](topic: str, kind: type[T]) -> dict[str, T]:
     with suppress(OSError, ValueError, RecursionError), open(_path(topic), "rb") as file:
         return msgspec.convert(json.load(file), dict[str, kind])  # type: ignore[valid-type]
     return {}
 
 
-def remember(topic: str, facts: dict[str, T], before: dict[str, T]) -> None:
+def remember[T](topic: str, facts: dict[str, T], before: dict[str, T]) -> None:
     """Writes only what differs from `before`, which was recalled. A full disk is no failure."""
     with suppress(OSError):
         if facts and facts != before:

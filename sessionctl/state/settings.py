@@ -5,9 +5,10 @@ Every layer is checked even when a higher one wins, and a bad value never become
 """
 
 import os
+import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from math import inf
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -33,7 +34,7 @@ KEYS = {
 _MAX_BYTES = 1_000_000
 
 
-class Setting(Struct, Generic[T], frozen=True):
+class Setting[T](Struct, frozen=True):
     value: T
     source: str
 
@@ -54,7 +55,7 @@ class TidyRules(Struct, frozen=True):
     keep_removed: float = 30 * DAY
 
 
-def _first(default: T, *layers: tuple[str, object, Callable[[str], T]]) -> Setting[T]:
+def _first[T](default: T, *layers: tuple[str, object, Callable[[str], T]]) -> Setting[T]:
     given = [
         Setting(parsed(source, value, parse), source)
         for source, value, parse in layers
@@ -103,8 +104,6 @@ def _locate() -> str:
 def _read(path: str) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            import tomllib
-
             if len(text := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
                 raise ValueError(f"larger than the limit of {_MAX_BYTES:,} characters")
             return tomllib.loads(text)

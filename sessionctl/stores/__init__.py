@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sessionctl.model.errors import SettingsError
-
-if TYPE_CHECKING:
-    from sessionctl.stores.protocol import Store
+from sessionctl.stores.protocol import Store
 
 # Imported on demand, so that a command pays only for the stores it looks at.
 REGISTRY = {

@@ -21,6 +21,6 @@ native: "OperatingSystem" = _running
 T = TypeVar("T")
 
 
-def by_os(*, linux: T, macos: T, windows: T) -> T:
+def by_os[T](*, linux: T, macos: T, windows: T) -> T:
     """For a fact about another program, such as where it keeps a file."""
     return {"linux": linux, "macos": macos, "windows": windows}[native.NAME]

@@ -1,11 +1,14 @@
 """Looking at files without following links, and telling whether they have changed since."""
 
 import errno
+import hashlib
 import os
+import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -118,8 +121,6 @@ def require_local(file: File) -> None:
 
 
 def digest_of(path: str) -> str:
-    import hashlib
-
     with open(path, "rb") as source:
         return hashlib.file_digest(source, "sha256").hexdigest()
 
@@ -131,7 +132,6 @@ def is_within(path: str, folder: str) -> bool:
 
 def lies_in(path: str, places: Iterable[str]) -> bool:
     """Whether it is one of these files, or below one of these folders, under whatever name."""
-    from pathlib import Path
 
     def identities(paths: Iterable[str | Path]) -> Iterator[tuple[int, int]]:
         for each in paths:
@@ -145,8 +145,6 @@ def lies_in(path: str, places: Iterable[str]) -> bool:
 
 def volume_of(path: str) -> tuple[int, int, int]:
     """Device, total bytes and free bytes of the volume that `path` is or would be on."""
-    import shutil
-
     while not os.path.exists(path) and os.path.dirname(path) != path:
         path = os.path.dirname(path)
     device = os.stat(path).st_dev  # first, because its error names a missing drive

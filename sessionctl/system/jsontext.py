@@ -4,6 +4,7 @@ import re
 from typing import Any, TypeVar
 
 import msgspec
+import pyjson5
 
 from sessionctl.model.errors import DamagedError
 
@@ -77,8 +78,6 @@ def read_object(path: str) -> dict[str, Any]:
 
 def read_settings(path: str) -> dict[str, Any]:
     """A file that people edit: a BOM, comments and trailing commas are fine."""
-    import pyjson5
-
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()

@@ -1,16 +1,20 @@
 """macOS: no /proc, names that ignore case and accents' encoding, clones and dataless files."""
 
+import ctypes
 import errno
 import os
 import stat
 import struct
+import subprocess
 import sys
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from ctypes import c_char_p, c_size_t, c_ulong
 from functools import cache
 from typing import Any, Final
 
+import psutil
 from msgspec.structs import replace as with_fields
 
 from sessionctl.model import File
@@ -60,9 +64,6 @@ def cache_dir() -> str:
 
 @cache
 def _getattrlist() -> Any:
-    import ctypes
-    from ctypes import c_char_p, c_size_t, c_ulong
-
     function = ctypes.CDLL(None).getattrlist
     function.argtypes = [c_char_p, c_char_p, c_char_p, c_size_t, c_ulong]
     return function
@@ -70,8 +71,6 @@ def _getattrlist() -> Any:
 
 def _unshared_bytes(path: str) -> int | None:
     """What removing a clone would free. None for a file that was never cloned, and off APFS."""
-    import ctypes
-
     answer = ctypes.create_string_buffer(_SHARING_ANSWER.size)
     options = _FSOPT_NOFOLLOW | _FSOPT_ATTR_CMN_EXTENDED
     if _getattrlist()(os.fsencode(path), _SHARING_QUESTION, answer, len(answer), options):
@@ -140,8 +139,6 @@ def byte_holder(descriptor: int, offset: int) -> int | None:
 
 
 def _open_files() -> Iterator[tuple[int, os.stat_result]]:
-    import psutil
-
     for process in psutil.process_iter():
         paths = []
         # psutil raises RuntimeError where libproc fails and sets no errno.
@@ -158,16 +155,12 @@ def survey_holders() -> Callable[[File], list[int]]:
 
 
 def can_look_into(pid: int) -> bool:
-    import psutil
-
     with suppress(psutil.Error):
         return bool(psutil.Process(pid).num_fds())
     return False
 
 
 def deleted_files() -> list[DeletedFile]:
-    import subprocess
-
     # Files with fewer than one link. Each field is a letter, its value and a NUL.
     line = ["/usr/sbin/lsof", "-nPw", "+L1", "-F0ptDisn"]
     try:

@@ -5,9 +5,12 @@ caller's main script again. So each helper here gets one share, answers once and
 """
 
 import os
+import pickle
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Any, TypeVar
 
 from sessionctl.system import locks
@@ -19,6 +22,8 @@ _MAX_PROCESSES = 4
 _HELPER = """
 import pickle, sys
 sys.path[:], job = pickle.load(sys.stdin.buffer)
+import sessionctl
+sessionctl.import_lazily()
 work, share = pickle.loads(job)
 pickle.dump([work(item) for item in share], sys.stdout.buffer)
 """
@@ -26,9 +31,6 @@ pickle.dump([work(item) for item in share], sys.stdout.buffer)
 
 @contextmanager
 def _spawned(work: Callable[[Any], object], share: Sequence[object]) -> Iterator[IO[bytes]]:
-    import pickle
-    from subprocess import DEVNULL, PIPE, Popen
-
     job = pickle.dumps((sys.path, pickle.dumps((work, share))))
     # -P: nothing is imported from the current folder, which may be anyone's project.
     line = [sys.executable, "-P", "-c", _HELPER]
@@ -49,9 +51,6 @@ if sys.platform == "linux":
 
     @contextmanager
     def _helper(work: Callable[[Any], object], share: Sequence[object]) -> Iterator[IO[bytes]]:
-        import pickle
-        import signal
-
         reading, writing = os.pipe()
         with open(reading, "rb") as answer:
             with open(writing, "wb") as reply:
@@ -77,14 +76,12 @@ else:  # Windows cannot fork, and macOS's own libraries do not survive it.
 
 
 def _answer_of(helper: IO[bytes] | None) -> Any:
-    import pickle
-
     with suppress(Exception):
         return helper and pickle.load(helper)
     return None
 
 
-def parallel_map(
+def parallel_map[T, R](
     work: Callable[[T], R], items: Sequence[T], tick: Callable[[int, int], None], *, worth_it: bool
 ) -> list[R]:
     """`[work(item) for item in items]`. Shares are dealt in turn, so sort heavy items first.

@@ -2,11 +2,15 @@
 
 import errno
 import os
+import shutil
+import signal
 import stat
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
+
+import msgspec
 
 from sessionctl.model import File
 from sessionctl.model.errors import SettingsError, explain
@@ -43,8 +47,6 @@ def others_can_read(path: str) -> bool:
 
 def _become(uid: int, gid: int) -> None:
     import pwd
-
-    import msgspec
 
     try:
         user = pwd.getpwuid(uid)
@@ -185,8 +187,6 @@ def index_holders(opened: Iterable[tuple[int, os.stat_result]]) -> Callable[[Fil
 
 
 def find_program(name: str) -> str | None:
-    import shutil
-
     found = shutil.which(name)
     return found and os.path.abspath(found)
 
@@ -194,8 +194,6 @@ def find_program(name: str) -> str | None:
 def replace_process(
     arguments: Sequence[str], folder: str, environment: Mapping[str, str]
 ) -> NoReturn:
-    import signal
-
     program = find_program(arguments[0])
     if not program:
         raise failure(errno.ENOENT, arguments[0])

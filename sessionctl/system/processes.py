@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import dropwhile
 
+import psutil
 from msgspec import Struct
 
 from sessionctl.model import File
@@ -18,8 +19,6 @@ _INTERPRETERS = ("node", "nodejs", "bun")
 
 def is_running(pid: object, since: float | None = None) -> bool:
     """Whether the process is alive and, if it left a mark at `since`, is old enough to have."""
-    import psutil
-
     if not isinstance(pid, int) or isinstance(pid, bool) or not 0 < pid < 2**31:
         return False
     try:
@@ -35,8 +34,6 @@ def is_running(pid: object, since: float | None = None) -> bool:
 
 def name_of(pid: int) -> str | None:
     """The name of a process's program, if it is still running."""
-    import psutil
-
     with suppress(psutil.Error, OSError):
         return psutil.Process(pid).name() if pid > 0 else None
     return None
@@ -73,8 +70,6 @@ def running(program: str, package: str | None = None) -> list[Running]:
 
     npm's shims on Windows name a script in the `package` instead of the program.
     """
-    import psutil
-
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

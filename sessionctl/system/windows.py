@@ -1,5 +1,6 @@
 """Windows, where an open or read-only file resists removal and st_ctime is no change time."""
 
+import _winapi
 import sys
 
 assert sys.platform == "win32"
@@ -132,8 +133,6 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def make_folder_link(target: str, link: str) -> None:
-    import _winapi
-
     target = _plain(target)
     if target.startswith("\\\\"):
         raise OSError(errno.ENOTSUP, "a junction cannot lead to a network share", link)

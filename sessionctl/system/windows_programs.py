@@ -1,5 +1,7 @@
 """Finding and starting other programs on Windows, where many are .cmd files."""
 
+import signal
+import subprocess
 import sys
 
 assert sys.platform == "win32"
@@ -36,9 +38,6 @@ def replace_process(
     arguments: Sequence[str], folder: str, environment: Mapping[str, str]
 ) -> NoReturn:
     """Windows has no exec that a shell would wait for, so this waits and passes the status on."""
-    import signal
-    import subprocess
-
     program = find_program(arguments[0])
     if not program:
         raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), arguments[0])

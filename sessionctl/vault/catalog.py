@@ -20,6 +20,7 @@ from sessionctl.state.cache import FactCache
 from sessionctl.system.files import look, walk
 from sessionctl.system.jsontext import well_formed
 from sessionctl.system.writing import save
+from sessionctl.vault import container
 from sessionctl.vault import manifest as manifests
 from sessionctl.vault.manifest import About, Manifest
 
@@ -85,8 +86,6 @@ def _read_manifest(path: str) -> tuple[str, Manifest]:
             return archive, manifests.decode(text)
         except (ValueError, TypeError, RecursionError) as error:
             raise DamagedError(f"not a pointer to an archive ({error})") from None
-    from sessionctl.vault import container  # loads zstandard and tarfile
-
     with container.reading(path) as contents:
         return path, contents.manifest
 

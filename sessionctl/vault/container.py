@@ -5,6 +5,7 @@ import tarfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import IO, Any, cast
 
 import zstandard
@@ -19,19 +20,23 @@ WINDOW_LOG = 26
 #: Up to this many bytes are packed and checked in memory, and need no long-range search.
 SMALL = 8 << 20
 
+_MAX_HEADER = 1 << 19
+
 #: Called with a count of bytes as they pass. It may raise to stop the work.
 Tick = Callable[[int], None]
 
 
 class _Watched:
-    """A stream that reports its reads, and refuses one that a forged header has made huge."""
+    """A stream that reports its reads, and refuses to give more than `allowance`."""
 
     def __init__(self, stream: Any, tick: Tick) -> None:
         self._stream, self._tick = stream, tick
         self.seek, self.tell = stream.seek, stream.tell
+        self.allowance: float = _MAX_HEADER
 
     def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= manifests.MAX_BYTES:
+        self.allowance -= size
+        if size < 0 or self.allowance < 0:
             raise DamagedError("a tar header is larger than any that we write")
         data: bytes = self._stream.read(size)
         self._tick(len(data))
@@ -109,12 +114,19 @@ def write_small(target: IO[bytes], manifest: Manifest, sources: Iterable[Iterabl
 
 
 class Contents:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._tar = stream, tarfile.TarFile(fileobj=stream)
-        first = self._tar.next()
+    def __init__(self, stream: _Watched) -> None:
+        self._stream, self._tar = stream, tarfile.TarFile(fileobj=cast(IO[bytes], stream))
+        first = self._next()
         if not first or first.name != manifests.NAME or first.size > manifests.MAX_BYTES:
             raise DamagedError("not a sessionctl archive")
         self.manifest = manifests.decode(b"".join(self._chunks(first)))
+
+    def _next(self) -> tarfile.TarInfo | None:
+        """tarfile would hold all that a forged header says is its own."""
+        self._stream.allowance = _MAX_HEADER
+        header = self._tar.next()
+        self._stream.allowance = inf
+        return header
 
     def _chunks(self, header: tarfile.TarInfo) -> Iterator[bytes]:
         source = self._tar.extractfile(header) if header.isreg() and not header.issparse() else None
@@ -133,14 +145,14 @@ class Contents:
     def files(self) -> Iterator[tuple[Packed, Iterator[bytes]]]:
         """Each file's bytes. They are checked against the manifest, read by the caller or not."""
         for packed in self.manifest.files:
-            header = self._tar.next()
+            header = self._next()
             if not header or (header.name, header.size) != (packed.member, packed.size):
                 raise DamagedError(f"{packed.member} is missing or has the wrong size")
             chunks = self._checked(header, packed)
             yield packed, chunks
             for _ in chunks:
                 pass
-        if extra := self._tar.next():
+        if extra := self._next():
             raise DamagedError(f"{extra.name} is not in its manifest")
         # zstd compares its own checksum only on reaching the end, past tar's padding.
         self._stream.read(CHUNK)
@@ -159,7 +171,7 @@ def reading(path: str, tick: Tick = lambda _: None) -> Iterator[Contents]:
     """Raises OSError or DamagedError, inside the block too."""
     decompressor = zstandard.ZstdDecompressor()
     with _damage_reported(), open(path, "rb") as file, decompressor.stream_reader(file) as stream:
-        yield Contents(cast(IO[bytes], _Watched(stream, tick)))
+        yield Contents(_Watched(stream, tick))
 
 
 def verify(path: str, tick: Tick = lambda _: None) -> Manifest:

@@ -1,5 +1,6 @@
 """Telling that a copy is up to date without reading any of its sources."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Mapping
 
@@ -9,8 +10,6 @@ from sessionctl.vault.catalog import Archive
 
 
 def stamp_of(family: Iterable[Session]) -> str:
-    import hashlib  # loads OpenSSL, which gc can do without
-
     facts = [
         (
             session.key,

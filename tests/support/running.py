@@ -69,7 +69,7 @@ class Runner:
 
 
 def command(*arguments, prelude=""):
-    code = f"{prelude}\nfrom sessionctl.cli.main import main\nmain()"
+    code = f"{prelude}\nfrom sessionctl.__main__ import main\nmain()"
     return [sys.executable, "-c", code, *map(str, arguments)]
 
 

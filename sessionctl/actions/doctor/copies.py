@@ -12,6 +12,7 @@ from sessionctl.model import DAY, Finding, Policy, Problem, Progress
 from sessionctl.model.errors import DamagedError, cause_of
 from sessionctl.model.units import counted, iso, size_text
 from sessionctl.system.shell import in_turn, operand, quote
+from sessionctl.vault import container
 from sessionctl.vault.catalog import Archive
 
 #: How far ahead doctor warns of an agent's own sweep.
@@ -97,8 +98,6 @@ def archives(found: Sequence[Archive], verify: bool, progress: Progress) -> Iter
         fix = f"Connect its volume. If it is gone for good, remove its .pointer file in {pointers}."
         yield Finding("archive-missing", "warning", message, fix)
     for done, archive in enumerate(found if verify else ()):
-        from sessionctl.vault import container  # loads zstandard and tarfile
-
         progress("Verifying archives", done, len(found))
         try:
             if archive.file:

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import inf
 
+import zstandard
 from msgspec import Struct
 
+from sessionctl.actions.opening import opened
 from sessionctl.actions.search.query import Passage, passages
 from sessionctl.actions.search.shard import Mark
 from sessionctl.engine.sessions import Listed
@@ -15,6 +17,7 @@ from sessionctl.model import PRIMARY_KINDS, ROWS, File, Session
 from sessionctl.state.cache import SETTLED_NS
 from sessionctl.stores.searchable import DialogueStore
 from sessionctl.vault.catalog import Archive
+from sessionctl.vault.stamps import stamp_of
 
 _WITH_WORDS = PRIMARY_KINDS | {ROWS, "subagent"}
 
@@ -46,8 +49,6 @@ class Copy(Struct, frozen=True, gc=False):
     @contextmanager
     def opened(self, *, tools: bool = False) -> Iterator[Session]:
         """Raises OSError or SessionctlError."""
-        from sessionctl.actions.opening import opened
-
         session = self.listed.session
         if self.archive:
             about = next(each for each in self.archive.head.sessions if each.key == session.key)
@@ -83,8 +84,6 @@ def copies_of(listed: Listed) -> list[Copy]:
 def plain_size(file: File) -> int:
     """Before any compression in place."""
     if file.path.endswith(".zst"):
-        import zstandard
-
         with suppress(OSError, zstandard.ZstdError), open(file.path, "rb") as compressed:
             return max(zstandard.frame_content_size(compressed.read(18)), 0) or file.size
     return file.size
@@ -97,8 +96,6 @@ def content_mark(session: Session) -> Mark:
 
 def future_stamps(listed: Sequence[Listed]) -> dict[str, Mark]:
     """By key, the mark of an archive that would be made now, so that none has to be read."""
-    from sessionctl.vault.stamps import stamp_of
-
     live = {each.session.key: each.session for each in listed if not each.session.archive}
     helpers = defaultdict(list)
     for session in live.values():

@@ -9,6 +9,7 @@ from itertools import groupby, islice
 from math import prod
 from typing import Any
 
+import regex
 from msgspec import Struct
 
 from sessionctl.model import Entry
@@ -80,8 +81,6 @@ def _unescaped(text: str) -> str:
 
 
 def _searcher(pattern: str) -> Callable[[str], Any]:
-    import regex  # unlike re, it can give up, and it folds case as a literal search does
-
     # It writes out each counted repeat, and one after a group multiplies those within it.
     counts = re.findall(r"(\)?)\{([0-9]+)", pattern)
     longest = max([int(count) for group, count in counts if not group], default=1)

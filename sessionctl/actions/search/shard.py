@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 import msgspec
+import zstandard
 from msgspec import Struct
 
 from sessionctl import __version__
@@ -96,8 +97,6 @@ class Shard:
         return found
 
     def passages(self, numbers: Iterable[int]) -> Iterator[Passage]:
-        import zstandard
-
         for number in numbers:
             text = zstandard.decompress(self._read(self._table.blocks[number]))
             yield from _PASSAGES.decode(text)
@@ -189,8 +188,6 @@ def _batches(said: Iterable[Passage]) -> Iterator[list[Passage]]:
 
 def pack(said: Iterable[Passage]) -> Iterator[tuple[bytes, bytes]]:
     """The words and the text of each block."""
-    import zstandard
-
     for batch in _batches(said):
         distinct = set().union(*[words(text) for _, text in batch])
         yield b" ".join(distinct), zstandard.compress(msgspec.msgpack.encode(batch), 1)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sessionctl.actions.compress import idle
 from sessionctl.actions.report import in_home
 from sessionctl.engine import collect, order, plans
+from sessionctl.engine.estimate import gains
 from sessionctl.engine.workspace import Scanned, Workspace
 from sessionctl.model import (
     Item,
@@ -184,7 +185,5 @@ def by_owner(step: Step, items: Sequence[Item]) -> list[Change]:
 def expected(step: Step) -> list[Change]:
     if step.action in ("collect", "expire") or not step.plan.removals:
         return by_owner(step, list(collect.items(step.plan)))
-    from sessionctl.engine.estimate import gains  # loads zstandard
-
     pairs = zip(step.plan.removals, gains(step.plan, step.scanned, step.action), strict=True)
     return [Change(step.plan.store, r.sessions[0].id, step.action, size) for r, size in pairs]

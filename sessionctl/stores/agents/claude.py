@@ -13,6 +13,7 @@ from sessionctl.stores.agents import markers, moving, settings
 from sessionctl.stores.agents.base import AgentStore
 from sessionctl.stores.agents.layout import BELOW, ID, UUID, Rule
 from sessionctl.stores.agents.mentions import Naming
+from sessionctl.stores.transcripts.jsonl import Skimmed
 from sessionctl.system import by_os
 from sessionctl.system.jsontext import number_or_none
 
@@ -81,8 +82,6 @@ class ClaudeStore(AgentStore):
     }
 
     def read_owner(self, path: str) -> str | None:
-        from sessionctl.stores.transcripts.jsonl import Skimmed
-
         return Skimmed(path).first_text("sessionId")
 
     def live(self) -> Mapping[str, markers.Live]:

@@ -5,9 +5,10 @@ A rollout is never edited, even when its project moves: forks and rows hold offs
 
 import os
 import re
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -23,10 +24,11 @@ from sessionctl.stores.agents.mentions import Naming
 from sessionctl.stores.agents.with_rows import RowsStore
 from sessionctl.stores.optional import Command
 from sessionctl.stores.rows.layout import Database
+from sessionctl.stores.rows.restoring import Rewrites
+from sessionctl.stores.rows.schema import Schema
+from sessionctl.stores.transcripts import jsonl
+from sessionctl.system.database import reading, select
 from sessionctl.system.jsontext import headline, text_or_none
-
-if TYPE_CHECKING:
-    from sessionctl.stores.rows.restoring import Rewrites
 
 # A rewind starts a file with an id of its own, by which forks and history rows name that file.
 _ROLLOUT = rf"rollout-.{{19}}-{ID}(?:_(?P<alias>{UUID}))?[^.]*\.jsonl(?:\.zst)?"
@@ -71,8 +73,6 @@ class CodexStore(RowsStore):
         """In Codex's order of preference."""
         configured, path = None, os.path.join(self.home, "config.toml")
         with suppress(OSError, ValueError), open(path, encoding="utf-8-sig") as file:
-            import tomllib
-
             configured = text_or_none(tomllib.loads(file.read()).get("sqlite_home"))
         named = filter(None, [configured, self.environment.get("CODEX_SQLITE_HOME")])
         folders = [os.path.abspath(os.path.join(self.home, os.path.expanduser(f))) for f in named]
@@ -91,8 +91,6 @@ class CodexStore(RowsStore):
         if not found.by_kind["transcript"]:
             return marks
         if os.path.isfile(index := os.path.join(self.home, "session_index.jsonl")):
-            from sessionctl.stores.transcripts import jsonl
-
             for _, line in jsonl.records(index, jsonl.OBJECT):
                 if title := headline(line.get("thread_name")):
                     marks.titles[str(line.get("id"))] = title
@@ -127,8 +125,6 @@ class CodexStore(RowsStore):
 
     def _if_listed_in(self, table: str) -> Callable[[Any], Any]:
         """Codex blanks a thread's section or project when that is deleted, and so do we."""
-        from sessionctl.system.database import reading, select
-
         listed = set()
         with suppress(DamagedError), reading(self.databases()[0].path) as db:
             listed = {key for (key,) in select(db, f"SELECT id FROM {table}")}
@@ -142,9 +138,6 @@ class CodexStore(RowsStore):
 
 
 def _pinned_in(state: Database) -> list[str]:
-    from sessionctl.stores.rows.schema import Schema
-    from sessionctl.system.database import reading
-
     try:
         with reading(state.path) as db:
             return [thread.id for thread in threads_in(Schema(db, state.layout)) if thread.pinned]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,14 +13,15 @@ from msgspec.structs import replace
 from sessionctl.model import HOUR, File, Policy, Reason, Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.model.units import parse_iso
+from sessionctl.stores.agents.codex_guard import CodexGuard
 from sessionctl.stores.agents.with_rows import RowsSnapshot
 from sessionctl.stores.protocol import Guard
+from sessionctl.stores.rows.contents import Contents
+from sessionctl.stores.rows.schema import Schema
+from sessionctl.stores.rows.upkeep import Surplus
+from sessionctl.stores.transcripts.jsonl import Skimmed
+from sessionctl.system.database import select
 from sessionctl.system.jsontext import dig, headline, text_or_none
-
-if TYPE_CHECKING:
-    from sessionctl.stores.rows.contents import Contents
-    from sessionctl.stores.rows.schema import Schema
-    from sessionctl.stores.rows.upkeep import Surplus
 
 PINNED = Reason("pinned", "pinned in Codex CLI")
 _READS_COMPRESSED = "0.137.0"
@@ -42,8 +43,6 @@ def plain_path(cwd: Any) -> str | None:
 
 def threads_in(schema: "Schema", session_id: str | None = None) -> Iterator[Thread]:
     """One or all. A pin is a flag, or a place in the section of that name."""
-    from sessionctl.system.database import select
-
     if not schema.has("threads", "id"):
         return
     name, cwd, pinned = (
@@ -78,8 +77,6 @@ class CodexSnapshot(RowsSnapshot):
                 )
 
     def surplus(self, schema: "Schema", contents: "Contents", policy: Policy) -> "Surplus | None":
-        from sessionctl.stores.rows.upkeep import Surplus
-
         if not policy.logs or not schema.has("logs", "ts"):
             return None
         # Where no session is recent either, newer rows tell only of a server that sat idle.
@@ -99,15 +96,11 @@ class CodexSnapshot(RowsSnapshot):
         return PINNED if any(thread.pinned for thread in threads_in(schema, session.id)) else None
 
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> Guard:
-        from sessionctl.stores.agents.codex_guard import CodexGuard
-
         return CodexGuard(self, sessions, collecting)
 
     @cached_property
     def _last_version(self) -> str:
         """A header names the Codex that began its file, so the latest header is the evidence."""
-        from sessionctl.stores.transcripts.jsonl import Skimmed
-
         active = sorted(self.inventory.sessions, key=lambda session: session.last_activity)
         paths = [file.path for session in active for file in _rollouts(session)]
         latest = (0.0, "")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
+import yaml
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -55,8 +56,6 @@ class Workspace(Struct, frozen=True, array_like=True, tag=True, gc=False):
 
 
 def _read_workspace(path: str) -> Workspace:
-    import yaml
-
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         try:
             found = yaml.load(file.read(_LARGEST_WORKSPACE), yaml.BaseLoader)  # only strings

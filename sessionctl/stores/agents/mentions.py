@@ -15,6 +15,7 @@ from sessionctl.model import (
     Session,
 )
 from sessionctl.state.cache import FactCache
+from sessionctl.stores.transcripts.sources import opened
 from sessionctl.system.files import CHUNK
 
 _REACH = 300  # bytes on each side of a marker
@@ -37,8 +38,6 @@ class Users(Struct, frozen=True):
 
 
 def _names_in(path: str, naming: Naming) -> Mentions:
-    from sessionctl.stores.transcripts.sources import opened
-
     found, carried = set(), b""
     with opened(path) as file:
         while chunk := file.read(CHUNK):

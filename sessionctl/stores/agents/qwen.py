@@ -1,9 +1,12 @@
 """Qwen Code."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+
+from dotenv.parser import parse_stream
 
 from sessionctl.model import DAY, HOUR, UNRECOGNISED, Retention, Root, Session
 from sessionctl.model.errors import DamagedError
@@ -29,8 +32,6 @@ def _set_in(folder: str) -> dict[str, tuple[str, str]]:
             text = file.read()
     if not any(name in text for name in _ROOT_VARIABLES):
         return {}
-    from dotenv.parser import parse_stream
-
     return {
         line.key: (f"{line.key} in {path}", line.value)
         for line in parse_stream(io.StringIO(text))
@@ -114,8 +115,6 @@ class QwenStore(AgentStore):
         return marks
 
     def survivors(self, session: Session) -> Mapping[str, str]:
-        import hashlib
-
         project = os.fsencode(os.path.normcase(session.project or ""))
         folder = hashlib.sha256(project).hexdigest() if project else "*"
         return {f"tmp/{folder}/logs.json": "prompt history", "memories/*": "memory"}

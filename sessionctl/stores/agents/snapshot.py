@@ -24,6 +24,7 @@ from sessionctl.model.errors import DamagedError, explain
 from sessionctl.state import volumes
 from sessionctl.state.cache import FactCache
 from sessionctl.stores import junk
+from sessionctl.stores.agents import findings
 from sessionctl.stores.agents.agent import Agent, PinsAndTitles
 from sessionctl.stores.agents.found import Found
 from sessionctl.stores.agents.layout import LOG_KINDS
@@ -147,8 +148,6 @@ class AgentSnapshot:
         }
 
     def survey(self, verify: bool, progress: Progress) -> Survey:
-        from sessionctl.stores.agents import findings
-
         agent, whole = self.agent, [s for s in self.inventory.sessions if not s.orphan]
         survey = Survey(
             {root.name: self.found.files_in(root.name) for root in agent.roots},

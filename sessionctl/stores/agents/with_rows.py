@@ -1,13 +1,9 @@
-"""The store and the snapshot of an agent whose sessions have rows in shared databases.
-
-SQLite is imported late, so that an agent that is not installed costs no start-up time.
-"""
+"""The store and the snapshot of an agent whose sessions have rows in shared databases."""
 
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -24,17 +20,18 @@ from sessionctl.model import (
 )
 from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.stores.agents.base import AgentStore
+from sessionctl.stores.agents.rows_guard import RowsGuard
 from sessionctl.stores.agents.snapshot import AgentSnapshot
 from sessionctl.stores.optional import Trace
 from sessionctl.stores.protocol import Guard
+from sessionctl.stores.rows.contents import Contents
+from sessionctl.stores.rows.copying import copy_rows
 from sessionctl.stores.rows.layout import Database
+from sessionctl.stores.rows.reading import reading
+from sessionctl.stores.rows.restoring import Rewrites, copies_in, restore_rows
+from sessionctl.stores.rows.schema import Schema
+from sessionctl.stores.rows.upkeep import Surplus, Upkeep, too_slow_to_move
 from sessionctl.system.files import is_within, look
-
-if TYPE_CHECKING:
-    from sessionctl.stores.rows.contents import Contents
-    from sessionctl.stores.rows.restoring import Rewrites
-    from sessionctl.stores.rows.schema import Schema
-    from sessionctl.stores.rows.upkeep import Surplus, Upkeep
 
 
 class RowsStore(AgentStore):
@@ -68,9 +65,6 @@ class RowsStore(AgentStore):
     def restore_rows(
         self, session: Session, *, dry_run: bool, packed_in: str | None = None
     ) -> Sequence[str]:
-        from sessionctl.stores.rows.restoring import copies_in, restore_rows
-        from sessionctl.stores.rows.upkeep import too_slow_to_move
-
         copies, left_out = [], []
         for name, copy in copies_in(session.files).items():
             if not (into := self.database_for(name)):
@@ -118,17 +112,11 @@ class RowsSnapshot(AgentSnapshot):
         return None
 
     def _look_at(self, source: Database) -> "Contents":
-        from sessionctl.stores.rows.contents import Contents
-        from sessionctl.stores.rows.reading import reading
-
         with reading(source.path, source.layout) as schema:
             self.read(schema)
             return Contents(source, schema)
 
     def _upkeep(self, contents: "Contents", policy: Policy | None) -> "Upkeep":
-        from sessionctl.stores.rows.reading import reading
-        from sessionctl.stores.rows.upkeep import Upkeep
-
         source, surplus = contents.database, None
         if policy and not contents.obstacles:
             with suppress(DamagedError), reading(source.path, source.layout) as schema:
@@ -154,8 +142,6 @@ class RowsSnapshot(AgentSnapshot):
         return replace(session, row_bytes=size or session.row_bytes, unarchivable=why)
 
     def copy_rows(self, session: Session, folder: str) -> str:
-        from sessionctl.stores.rows.copying import copy_rows
-
         databases = [contents.database for contents in self.contents]
         return copy_rows(databases, self.store.row_ids(session), folder)
 
@@ -171,8 +157,6 @@ class RowsSnapshot(AgentSnapshot):
     def guard(self, sessions: Sequence[Session], *, collecting: bool) -> Guard:
         if not self._read:
             return super().guard(sessions, collecting=collecting)
-        from sessionctl.stores.agents.rows_guard import RowsGuard
-
         return RowsGuard(self, sessions, collecting)
 
     def recheck(self, schema: "Schema", session: Session) -> Reason | None:

@@ -1,8 +1,13 @@
 """The framing around records and companions: plain, zstd or AES-256-GCM."""
 
+import base64
 import os
 import re
 from collections.abc import Iterator
+
+import zstandard
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from sessionctl.model.errors import DamagedError, SettingsError
 from sessionctl.stores.transcripts.sources import lent_bytes
@@ -29,8 +34,6 @@ def read_key() -> bytes | None:
     if re.fullmatch(r"(?:[0-9a-fA-F]{2})+", text):
         key = bytes.fromhex(text)
     elif re.fullmatch(r"[A-Za-z0-9+/]{43}=?", text):
-        import base64
-
         key = base64.b64decode(text[:43] + "=")
     if len(key) != 32:
         raise SettingsError(f"{KEY_VARIABLE}: not 32 bytes as 64 hex digits or standard base64")
@@ -54,9 +57,6 @@ def _check_header(data: bytearray, magic: bytes, least: int) -> bool:
 def _decrypt_in_place(data: bytearray, key: bytes | None) -> None:
     if key is None:
         raise DamagedError(f"encrypted, and {KEY_VARIABLE} is not set", "key-missing")
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-
     mode = modes.GCM(bytes(data[_NONCE]), bytes(data[-_TAG_SIZE:]))
     decryptor = Cipher(algorithms.AES(key), mode).decryptor()
     del data[-_TAG_SIZE:], data[:_CIPHERTEXT]
@@ -70,8 +70,6 @@ def _decrypt_in_place(data: bytearray, key: bytes | None) -> None:
 
 
 def _inflated(body: bytearray) -> Iterator[bytes]:
-    import zstandard
-
     stream, view = zstandard.ZstdDecompressor().decompressobj(), memoryview(body)
     try:
         for start in range(0, len(body), _FEED):

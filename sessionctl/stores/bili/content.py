@@ -1,10 +1,12 @@
 """Content stores, which hold the originals of tool results, and the proxy's token estimate."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
 import msgspec
+import regex
 
 from sessionctl.stores.bili import codec
 from sessionctl.system import jsontext
@@ -49,8 +51,6 @@ DECODER = msgspec.json.Decoder(ContentStore)
 
 @cache
 def _narrow() -> Any:
-    import regex  # the standard re has no Unicode scripts
-
     return regex.compile(r"[^\p{Script=Han}\u3040-\u30ff\uac00-\ud7af]+")
 
 
@@ -66,8 +66,6 @@ def estimate_tokens(utf8: bytes) -> int:
 
 
 def facts_of(store: ContentStore) -> StoreFacts:
-    import hashlib
-
     tokens, digests = 0, {}
     for claimed, text in store.by_hash.items():
         utf8 = text.encode()

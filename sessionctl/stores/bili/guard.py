@@ -3,15 +3,12 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 from sessionctl.model import Compaction, Policy, Problem, Reason, Session
 from sessionctl.stores.bili.db import worth_a_rewrite
+from sessionctl.stores.bili.db.sweep import IndexGuard
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.stores.bili.watch import Watch
-
-if TYPE_CHECKING:
-    from sessionctl.stores.bili.db.sweep import IndexGuard
 
 _LARGE_WAL = 10_000_000  # the proxy never truncates it, so it keeps the size of its largest write
 _BATCH = 200  # sessions without rows, between two looks around
@@ -61,8 +58,6 @@ class BiliGuard:
     def _index_guard(self) -> "IndexGuard | None":
         """A database may also appear after the scan."""
         if not self._rows and (self._paced or os.path.lexists(self._scan.roots.database)):
-            from sessionctl.stores.bili.db.sweep import IndexGuard
-
             self._rows = IndexGuard(
                 self._scan, self._watch, compacting=self._compacting, vacuum=self._vacuum
             )

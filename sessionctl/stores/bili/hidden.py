@@ -12,6 +12,7 @@ from sessionctl.model.errors import DamagedError
 from sessionctl.state import known
 from sessionctl.state.cache import FactCache
 from sessionctl.stores.bili import codec, names
+from sessionctl.stores.bili.db import index
 from sessionctl.stores.bili.parts import Parts
 from sessionctl.stores.bili.tree import Tree
 from sessionctl.system import jsontext
@@ -73,8 +74,6 @@ class Hidden:
             self._unplaced = file
 
     def _read_database(self, file: File) -> None:
-        from sessionctl.stores.bili.db import index
-
         try:
             for session_id, parent in index.lineage_in_quarantine(file.path):
                 key = names.key_of(session_id)

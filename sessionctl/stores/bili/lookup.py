@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sessionctl.model import Session
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import names
+from sessionctl.stores.bili.db import index, rows
 from sessionctl.stores.bili.roots import NAME, Roots
 from sessionctl.system.files import look
 from sessionctl.system.jsontext import well_formed
@@ -24,8 +25,6 @@ def part_folders(roots: Roots) -> Iterator[tuple[str, list[str]]]:
 
 
 def _has_row(path: str, session_id: str) -> bool:
-    from sessionctl.stores.bili.db import index, rows
-
     try:
         with index.reading(path) as schema:
             return rows.read_one(schema, session_id) is not None

@@ -1,5 +1,6 @@
 """How the proxy turns ids and refs into file and folder names."""
 
+import hashlib
 import re
 
 from sessionctl.model import UNRECOGNISED
@@ -37,8 +38,6 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def sha(text: str) -> str:
-    import hashlib  # loads OpenSSL, which a repeat run can do without
-
     return hashlib.sha256(well_formed(text).encode()).hexdigest()
 
 

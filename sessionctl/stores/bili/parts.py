@@ -1,17 +1,13 @@
 """The copies of one session, and the facts that they add up to."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
 from sessionctl.model import File, Problem, Reason, Session
 from sessionctl.stores.bili import records
 from sessionctl.stores.bili.content import StoreFacts
+from sessionctl.stores.bili.db.rows import RowFacts
 from sessionctl.stores.bili.records import RecordFacts
 from sessionctl.stores.bili.roots import NAME
-
-if TYPE_CHECKING:
-    from sessionctl.stores.bili.db.rows import RowFacts
 
 
 class Parts(Struct, gc=False):

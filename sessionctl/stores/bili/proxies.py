@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sessionctl.model import HOUR, Hold, Reason
 from sessionctl.model.errors import DamagedError, cause_of
-from sessionctl.stores.bili import names, places
+from sessionctl.stores.bili import asking, names, places
 from sessionctl.stores.bili.roots import Roots
 from sessionctl.system import jsontext
 from sessionctl.system.jsontext import number_or_none, text_or_none
@@ -45,8 +45,6 @@ def _ask(found: Proxies, marker: _Marker, registered: set[int | None]) -> None:
     pid = _pid_in(marker)
     if str(marker) in found.stale or (pid is not None and not is_running(pid)):
         return
-    from sessionctl.stores.bili import asking  # http.client is slow to import
-
     origin = str(marker.get("origin") or f"http://localhost:{marker.get('port')}")
     name = f"the proxy with pid {pid}" if pid else f"the proxy at {origin}"
     greeted = False

@@ -9,6 +9,8 @@ from sessionctl.model import ROWS, Entry, Problem, Session
 from sessionctl.model.errors import DamagedError, SessionctlError, attempt
 from sessionctl.model.units import ranges
 from sessionctl.stores.bili import content, names, records
+from sessionctl.stores.bili.db import index, rows
+from sessionctl.stores.bili.db.history import RowHistory
 from sessionctl.stores.bili.history import History, RecordHistory
 from sessionctl.stores.optional import RefText
 from sessionctl.stores.transcripts.long_text import in_pieces
@@ -46,9 +48,6 @@ class Reader:
         return facts if facts.key == self.session.key else None
 
     def open_rows(self, stack: ExitStack, database: str) -> None:
-        from sessionctl.stores.bili.db import index, rows
-        from sessionctl.stores.bili.db.history import RowHistory
-
         self.source = database
         with ExitStack() as opening:
             schema = opening.enter_context(index.reading(database))

@@ -4,22 +4,20 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from sessionctl.model import Hold, Inventory, LooseFile, Policy, Problem, Progress, Session
 from sessionctl.state.cache import FactCache
-from sessionctl.stores.bili import content, places, proxies, records, retrieve, tree
+from sessionctl.stores.bili import content, logs, places, proxies, records, retrieve, tree
 from sessionctl.stores.bili.content import StoreFacts
+from sessionctl.stores.bili.db import scan
+from sessionctl.stores.bili.db.scan import Index
 from sessionctl.stores.bili.hidden import Hidden
 from sessionctl.stores.bili.parts import Parts
 from sessionctl.stores.bili.records import RecordFacts
 from sessionctl.stores.bili.roots import NAME, Roots
 from sessionctl.system.shell import quote
-
-if TYPE_CHECKING:
-    from sessionctl.stores.bili.db.scan import Index
 
 
 class Scan:
@@ -54,8 +52,6 @@ class Scan:
             self.holds += [*self.proxies.holds, *self._standing_holds()]
             self._read_companions(progress)
         if os.path.isfile(roots.database):
-            from sessionctl.stores.bili.db import scan
-
             scan.read(self)
         self.hidden.read(self.tree, self.cache)
         places.note([roots.sessions.path, *self.proxies.other_folders], roots.state.path)
@@ -71,8 +67,6 @@ class Scan:
             return replace(inventory, holds=self.holds[:1])
         loose_files = self._retrieve_files(neighbours, progress)
         if policy.logs:
-            from sessionctl.stores.bili import logs
-
             loose_files += logs.scan(roots, self.tree.temporaries, self.problems)
         folders = self.tree.folders | self.retrieve.folders
         return replace(inventory, loose_files=loose_files, folders=folders, holds=self.holds)

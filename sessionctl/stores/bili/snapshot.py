@@ -5,10 +5,14 @@ from typing import Any
 
 from sessionctl.model import Compaction, LooseFile, Policy, Progress, RelatedFiles, Session, Survey
 from sessionctl.model.errors import SessionctlError
-from sessionctl.stores.bili import guard, names
+from sessionctl.stores.bili import findings, guard, names, traces, usage
+from sessionctl.stores.bili.db import layout
+from sessionctl.stores.bili.reader import reading
 from sessionctl.stores.bili.roots import Roots
 from sessionctl.stores.bili.scan import Scan
+from sessionctl.stores.bili.verify import check_hashes
 from sessionctl.stores.optional import Trace
+from sessionctl.stores.rows import copying
 
 
 class BiliSnapshot:
@@ -23,9 +27,6 @@ class BiliSnapshot:
         return self._scan.ids()
 
     def survey(self, verify: bool, progress: Progress) -> Survey:
-        from sessionctl.stores.bili import findings, usage
-        from sessionctl.stores.bili.verify import check_hashes
-
         database = usage.database(self._scan)
         files = usage.files_by_root(self._scan.roots, self._scan.problems)
         found = list(findings.check_all(self._scan, files, database))
@@ -42,21 +43,14 @@ class BiliSnapshot:
         return guard.BiliGuard(self._scan, sessions, collecting)
 
     def copy_rows(self, session: Session, folder: str) -> str:
-        from sessionctl.stores.bili.db import layout
-        from sessionctl.stores.rows import copying
-
         if session.row_bytes is None:
             return ""
         return copying.copy_rows([layout.at(self._scan.roots.database)], [session.id], folder)
 
     def traces(self, sessions: Sequence[Session]) -> Sequence[Trace]:
-        from sessionctl.stores.bili import traces
-
         return traces.find(self._scan, self.inventory, sessions)
 
     def details(self, session: Session) -> Mapping[str, Any]:
-        from sessionctl.stores.bili.reader import reading
-
         details: dict[str, Any] = {"compressed": session.compressed, "tokens": int(session.tokens)}
         if session.row_bytes is not None and self._scan.index and not session.archive:
             exclusive = self._scan.index.ledger.exclusive({session.id})

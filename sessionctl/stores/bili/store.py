@@ -5,14 +5,13 @@ gc reads no conversation and the export of a ref scans nothing, so each imports 
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from sessionctl.model import Entry, Policy, Progress, Retention, Root, Session, no_progress
-from sessionctl.stores.bili import codec, lookup, names, roots
+from sessionctl.stores.bili import codec, exports, lookup, names, retrieve, roots
+from sessionctl.stores.bili.db import archived
+from sessionctl.stores.bili.reader import reading
+from sessionctl.stores.bili.snapshot import BiliSnapshot
 from sessionctl.stores.optional import RefText
-
-if TYPE_CHECKING:
-    from sessionctl.stores.bili.snapshot import BiliSnapshot
 
 
 class BiliStore:
@@ -26,8 +25,6 @@ class BiliStore:
         self.home = self._roots.sessions.path
 
     def scan(self, policy: Policy | None, progress: Progress) -> "BiliSnapshot":
-        from sessionctl.stores.bili.snapshot import BiliSnapshot
-
         return BiliSnapshot(self._roots, self._key, policy, progress)
 
     def gc_settings(self) -> Mapping[str, tuple[str, object]]:
@@ -51,34 +48,24 @@ class BiliStore:
     def conversation(
         self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
     ) -> Iterator[Entry]:
-        from sessionctl.stores.bili.reader import reading
-
         with reading(session, self._roots.database, self._key) as reader:
             yield from reader.conversation()
 
     def text(self, session: Session, ref: str) -> RefText:
-        from sessionctl.stores.bili.reader import reading
-
         with reading(session, self._roots.database, self._key) as reader:
             return reader.ref_text(names.normal_ref(ref))
 
     def export(self, session: Session, ref: str, data: bytes) -> str:
-        from sessionctl.stores.bili import exports
-
         def ids() -> Mapping[str, str | None]:
             return self.scan(None, no_progress).ids()
 
         return exports.write(self._roots.state.path, session, names.normal_ref(ref), data, ids)
 
     def restore_rows(self, session: Session, *, dry_run: bool) -> Sequence[str]:
-        from sessionctl.stores.bili.db import archived
-
         archived.restore(self._roots, session, dry_run=dry_run)
         return ()
 
     def accepts(self, root: str, relative: str, *, folder: bool) -> bool:
-        from sessionctl.stores.bili import retrieve
-
         top, _, below = relative.partition("/")
         if root == "state" and top == "retrieve":
             if folder:

@@ -8,6 +8,7 @@ from sessionctl.stores.bili import logs, names, retrieve
 from sessionctl.stores.bili.roots import Roots
 from sessionctl.stores.bili.scan import Scan
 from sessionctl.stores.locating import walk_roots
+from sessionctl.system.database import size_on_disk
 
 _SECRETS = ("root-ca-key.pem", ".summary-credentials.json")
 _CACHED = ("models-dev.json", ".update-", ".owner-update-", ".install-backoff", "sqlite/")
@@ -57,8 +58,6 @@ def _apparent_mode(scan: Scan) -> str:
 def database(scan: Scan) -> dict[str, Any] | None:
     if not scan.index:
         return None
-    from sessionctl.system.database import size_on_disk
-
     main, wal = size_on_disk(scan.roots.database)
     return {
         "path": scan.roots.database,

@@ -8,8 +8,10 @@ from sessionctl.model import Finding, Inventory, LooseFile, Progress
 from sessionctl.model.errors import DamagedError, SessionctlError
 from sessionctl.model.units import counted, ranges
 from sessionctl.stores.bili import content, retrieve
+from sessionctl.stores.bili.db import index, stored
 from sessionctl.stores.bili.reader import reading
 from sessionctl.stores.bili.scan import Scan
+from sessionctl.system.database import select
 from sessionctl.system.files import digest_of
 from sessionctl.system.shell import operand
 
@@ -39,9 +41,6 @@ def _files(scan: Scan, progress: Progress) -> Iterator[Finding]:
 
 
 def _database(scan: Scan, path: str, progress: Progress) -> Iterator[Finding]:
-    from sessionctl.stores.bili.db import index, stored
-    from sessionctl.system.database import select
-
     with index.reading(path) as schema:
         for row in filter(None, (parts.row for parts in scan.parts.values())):
             store = stored.read_store(schema, row.id)

@@ -8,7 +8,9 @@ from functools import partial
 from sessionctl.model import Hold, Problem, Reason, Session
 from sessionctl.model.errors import SessionctlError, attempt, cause_of
 from sessionctl.stores.bili import hidden, lookup, names, places, proxies
+from sessionctl.stores.bili.db import index
 from sessionctl.stores.bili.scan import Scan
+from sessionctl.system import database
 
 _ASK_EVERY, _LIST_EVERY = 0.15, 1.0  # seconds
 _NEW_PART = Reason("changed", "it gained a file since the scan")
@@ -70,9 +72,6 @@ class Watch:
 
     def _look_for_new_rows(self) -> None:
         if os.path.lexists(self._scan.roots.database):
-            from sessionctl.stores.bili.db import index
-            from sessionctl.system import database
-
             with database.reading(self._scan.roots.database) as db:
                 self.compare(index.lineage(db))
 

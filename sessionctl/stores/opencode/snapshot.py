@@ -92,7 +92,7 @@ class OpenCodeSnapshot(RowsSnapshot):
             return None
         cutoff, events, cases = policy.cutoff, contents.by_table["event"], {}
         for session_id in (events.keys() & self.sessions.keys()) - contents.keeps.keys():
-            case = {"id": session_id, "cutoff": cutoff * 1000}
+            case: dict[str, str | float] = {"id": session_id, "cutoff": cutoff * 1000}
             query = f"SELECT EXISTS (SELECT 1 FROM event WHERE {_REPEATED})"
             idle = self.sessions[session_id].last_activity <= cutoff
             if idle and schema.db.execute(query, case).get:

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,13 +13,16 @@ from sessionctl.model.errors import SessionctlError, attempt
 from sessionctl.stores import locating
 from sessionctl.stores.agents.layout import BELOW, Rule
 from sessionctl.stores.agents.with_rows import RowsSnapshot, RowsStore
+from sessionctl.stores.opencode import conversation
+from sessionctl.stores.opencode.conversation import SPILLS, prompt_history
+from sessionctl.stores.opencode.snapshot import OpenCodeSnapshot
 from sessionctl.stores.opencode.tables import LAYOUT
 from sessionctl.stores.optional import Command
 from sessionctl.stores.rows.layout import Database
-
-if TYPE_CHECKING:
-    from sessionctl.stores.rows.restoring import Rewrites
-    from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.rows.restoring import Rewrites, copies_in
+from sessionctl.stores.searchable import Remnant
+from sessionctl.stores.transcripts.reader import of_subagent
+from sessionctl.system.database import reading, select
 
 # Named one by one: a file such as opencode-backup.db is somebody's copy, and must not change.
 _CHANNELS = ("", "-stable", "-prod", "-beta", "-next", "-dev", "-local")
@@ -78,8 +81,6 @@ class OpenCodeStore(RowsStore):
     def scan(self, policy: Policy | None, progress: Progress) -> RowsSnapshot:
         if not self.databases():
             return RowsSnapshot(self, policy, progress)
-        from sessionctl.stores.opencode.snapshot import OpenCodeSnapshot
-
         return OpenCodeSnapshot(self, policy, progress)
 
     @property
@@ -98,25 +99,18 @@ class OpenCodeStore(RowsStore):
         return Retention(self.title, 7 * DAY) if kind == "spill" else None
 
     def dialogue(self, session: Session) -> Iterator[Entry]:
-        from sessionctl.stores.opencode import conversation
-
         paths = [file.path for file in session.files if file.kind == ROWS]
         paths = paths or [each.path for each in self.databases()]
         return conversation.entries_in(paths, session.id)
 
     def remnants(self, known: Container[str]) -> "Iterator[Remnant | Problem]":
         if os.path.isfile(path := self._prompt_history):
-            from sessionctl.stores.opencode.conversation import prompt_history
-
             found = attempt(prompt_history, path)
             yield from [found] if isinstance(found, Problem) else found
 
     def conversation(
         self, session: Session, needed: Callable[[], Sequence[Session]], *, subagents: bool = False
     ) -> Iterator[Entry]:
-        from sessionctl.stores.opencode.conversation import SPILLS
-        from sessionctl.stores.transcripts.reader import of_subagent
-
         yield from SPILLS.inlined(self.dialogue(session), session, [self.home])
         family, others = [session.key], list(needed()) if subagents else []
         for parent in family:
@@ -126,9 +120,6 @@ class OpenCodeStore(RowsStore):
                 yield from of_subagent(helper.id, whole)
 
     def rewrites(self, session: Session, packed_in: str | None) -> "Rewrites":
-        from sessionctl.stores.rows.restoring import copies_in
-        from sessionctl.system.database import reading, select
-
         with reading(next(iter(copies_in(session.files).values()))) as db:
             query = "SELECT directory FROM session WHERE id = ?"
             old = next((row[0] for row in select(db, query, (session.id,))), None)

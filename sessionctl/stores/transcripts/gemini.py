@@ -4,6 +4,7 @@ import os
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
+from urllib.parse import unquote
 
 from sessionctl.model import Entry, Session
 from sessionctl.model.errors import DamagedError, SessionctlError
@@ -111,8 +112,6 @@ class GeminiReader(Reader):
         if name == "logs.json":
             prompts = remnants.logged_prompts(path, project)
             return remnants.from_prompts("gemini", path, prompts, known)
-        from urllib.parse import unquote
-
         saved = jsonl.document(path)
         messages = (
             {"type": "user" if dig(m, "role") == "user" else "gemini", "content": dig(m, "parts")}

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
+import zstandard
+
 from sessionctl.model.errors import DamagedError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -39,8 +41,6 @@ def opened(path: str) -> Iterator[IO[bytes]]:
         if not path.endswith(".zst"):
             yield file
             return
-        import zstandard
-
         try:
             stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             yield io.BufferedReader(stream, _BUFFER)

@@ -1,5 +1,6 @@
 """Tool results that an agent moved to a file, leaving a preview and a path."""
 
+import glob
 import io
 import os
 import re
@@ -33,8 +34,6 @@ class Spills(Struct, frozen=True):
     folder: str  # a glob, below a root, for the folders where such an end starts
 
     def _find(self, end: str, session: Session, roots: Sequence[str]) -> str | None:
-        import glob
-
         end = os.path.join(*re.split(r"[/\\]+", end))
         for file in session.files:
             if file.kind == "spill" and file.path.endswith(os.sep + end):

@@ -1,5 +1,6 @@
 """The part of an agent's store that reads transcripts. A reader is imported only when needed."""
 
+import glob
 import os
 from collections.abc import Callable, Container, Iterator, Sequence
 from importlib import import_module
@@ -10,9 +11,9 @@ from msgspec import Struct
 
 from sessionctl.model import Entry, Problem, Root, Session
 from sessionctl.model.errors import attempt
+from sessionctl.stores.searchable import Remnant
 
 if TYPE_CHECKING:
-    from sessionctl.stores.searchable import Remnant
     from sessionctl.stores.transcripts.reader import Reader
 
 #: Globs, below a root, for prompt histories and saved chats.
@@ -61,8 +62,6 @@ class TranscriptStore:
         return self._reader.dialogue(session)
 
     def remnants(self, known: Container[str]) -> "Iterator[Remnant | Problem]":
-        import glob
-
         def read(path: str) -> "list[Remnant]":
             return list(self._reader.remnants(path, known))
 

@@ -1,15 +1,18 @@
 """The database's share of a scan."""
 
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from sessionctl.model import Hold, Policy, Problem
 from sessionctl.model.errors import DamagedError
 from sessionctl.stores.bili import content, names, retrieve
 from sessionctl.stores.bili.db import index, layout, ledger, rows, stored
 from sessionctl.stores.bili.db.attachment import Lookout
-from sessionctl.stores.bili.scan import Scan
 from sessionctl.stores.rows.schema import Schema
 from sessionctl.system import database
+
+if TYPE_CHECKING:
+    from sessionctl.stores.bili.scan import Scan
 
 
 class Index:
@@ -26,7 +29,7 @@ class Index:
         self.rows = {row.id: row for row in self.listed}
 
 
-def _add_rows(scan: Scan, schema: Schema, seen: Index) -> None:
+def _add_rows(scan: "Scan", schema: Schema, seen: Index) -> None:
     unknown = schema.unknown_data() if scan.policy else {}
     for row in seen.listed:
         key = names.key_of(row.id)
@@ -40,7 +43,7 @@ def _add_rows(scan: Scan, schema: Schema, seen: Index) -> None:
             scan.parts[key].unknown_data = why
 
 
-def _add_stores(scan: Scan, schema: Schema, policy: Policy) -> None:
+def _add_stores(scan: "Scan", schema: Schema, policy: Policy) -> None:
     """Stores can be most of the database, so only those that can change a verdict are read."""
     claims = retrieve.Claims(scan.ids() if scan.retrieve.groups else {})
     exporters = {key for group in scan.retrieve.groups for key in claims.claimants(group.name)}
@@ -66,7 +69,7 @@ def _add_stores(scan: Scan, schema: Schema, policy: Policy) -> None:
             scan.blame(key, problem, store_unknown=True)
 
 
-def read(scan: Scan) -> None:
+def read(scan: "Scan") -> None:
     """Adds the rows to the scan's sessions, and its doubts to the scan's holds."""
     path = scan.roots.database
     if scan.policy:
