@@ -47,7 +47,7 @@ def _own_reason(session: Session, policy: Policy, protection: Protection) -> Rea
         return FORK
     if policy.tidying and session.stored_results:
         return STORED_RESULTS
-    return OPEN if any(map(protection.is_open, session.files)) else None
+    return OPEN if protection.open_files.any_of(session.files) else None
 
 
 def _plan_sessions(
@@ -166,15 +166,16 @@ def plan(
     if inventory.loose_files:
         gone = {removal.sessions[0].key for removal in removals}
         rules = _LooseRules(inventory, protection, unfinished, gone)
+        is_open = protection.open_files.any_of
         for loose in inventory.loose_files:
             if (loose.log and not policy.logs) or rules.pinned(loose):
                 continue
             old = rules.last_touched(loose) <= policy.cutoff
             if removal := rules.at_any_age(loose) or (rules.once_old(loose) if old else None):
-                removals += [] if protection.is_open(loose.file) else [removal]
+                removals += [] if is_open([loose.file]) else [removal]
             elif policy.max_size is not None and loose.newest <= policy.now - HOUR:
                 removal = rules.under_pressure(loose)
-                evictable += [removal] if removal and not protection.is_open(loose.file) else []
+                evictable += [removal] if removal and not is_open([loose.file]) else []
     idle = [
         path
         for path, folder in inventory.folders.items()

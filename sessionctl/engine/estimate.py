@@ -19,8 +19,9 @@ _ROW_SAMPLES, _ROW_SAMPLE_BYTES = 3, 4 << 20
 
 
 def _files(removal: Removal) -> list[File]:
+    files = [file for session in removal.sessions for file in session.files]
     related = [file for each in removal.related for file in each.files]
-    return list(dict.fromkeys([*related, *(f for s in removal.sessions for f in s.files)]))
+    return list(dict.fromkeys([*related, *files])) if related else files
 
 
 def _share_of_rows(scanned: Scanned, sessions: Sequence[Session]) -> float:

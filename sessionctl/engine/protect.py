@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct, field
 
-from sessionctl.model import HOUR, File, Hold, Reason, Session
+from sessionctl.model import HOUR, Hold, Reason, Session
 from sessionctl.state.restores import Restore
 from sessionctl.system.processes import OpenFiles
 
@@ -33,9 +33,6 @@ class Protection(Struct, frozen=True):
         """Somebody has said that it is to stay, or is running it."""
         return PINNED if self.pinned and is_pinned(session, self.pinned) else session.in_use
 
-    def is_open(self, file: File) -> bool:
-        return self.open_files.holder(file) is not None
-
     def last_active(self, session: Session) -> float:
         """A restore counts, so that tonight's run does not take the session again."""
         restore = self.restores.get(session.key)
@@ -53,7 +50,7 @@ class Protection(Struct, frozen=True):
     def activity(self, session: Session) -> Reason | None:
         if session.in_use and session.in_use.code == "live":
             return session.in_use
-        if any(map(self.is_open, session.files)):
+        if self.open_files.any_of(session.files):
             return OPEN
         return ACTIVE if self.is_stirring(session) else None
 

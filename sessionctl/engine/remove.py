@@ -90,7 +90,7 @@ class _Sweep:
         files = [file for file, _ in (*first, *rest)]
         # A lone file is checked as it goes; anything more is checked up front as well.
         checked = (*job.removal.relies_on, *(() if len(first) == len(files) == 1 else files))
-        if any(self.run.open_files.holder(file) is not None for file in files):
+        if self.run.open_files.any_of(files):
             job.why = OPEN
         elif not all(map(if_unchanged, checked)):
             job.why = CHANGED

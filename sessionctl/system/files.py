@@ -35,6 +35,10 @@ class Listing(Struct, frozen=True):
     def empty(self) -> bool:
         return not (self.files or self.folders or self.others)
 
+    def all_as(self, kind: str) -> list[File]:
+        describe, start = native.describe, self.path + os.sep
+        return [describe(start + name, status, kind) for name, status in self.files]
+
     def file(self, name: str, status: os.stat_result, kind: str) -> File:
         return native.describe(f"{self.path}{os.sep}{name}", status, kind)
 

@@ -98,7 +98,7 @@ class OperatingSystem(Protocol):
 
     # Processes
 
-    def survey_holders(self) -> Callable[[File], list[int]]:
+    def survey_holders(self) -> Callable[[File], Sequence[int]]:
         """Gives the pids of others that have a file open, with 0 for any that cannot be named.
 
         Those known to have it open for writing come first.

@@ -4,7 +4,7 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -85,7 +85,7 @@ def _open_files() -> list[tuple[int, str, os.stat_result]]:
     return [entry[1:] for entry in sorted(found, key=lambda entry: entry[0])]
 
 
-def survey_holders() -> Callable[[File], list[int]]:
+def survey_holders() -> Callable[[File], Sequence[int]]:
     return posix.index_holders((pid, status) for pid, _, status in _open_files())
 
 

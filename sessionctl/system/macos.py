@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from ctypes import c_char_p, c_size_t, c_ulong
 from functools import cache
@@ -150,7 +150,7 @@ def _open_files() -> Iterator[tuple[int, os.stat_result]]:
                 yield process.pid, os.stat(path)
 
 
-def survey_holders() -> Callable[[File], list[int]]:
+def survey_holders() -> Callable[[File], Sequence[int]]:
     return posix.index_holders(_open_files())
 
 

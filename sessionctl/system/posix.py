@@ -179,11 +179,17 @@ def try_lock(descriptor: int) -> bool:
     return False
 
 
-def index_holders(opened: Iterable[tuple[int, os.stat_result]]) -> Callable[[File], list[int]]:
-    pids: dict[tuple[int, int], dict[int, None]] = {}
+def index_holders(opened: Iterable[tuple[int, os.stat_result]]) -> Callable[[File], Sequence[int]]:
+    by_inode: dict[int, dict[tuple[int, int], None]] = {}
     for pid, status in opened:
-        pids.setdefault((status.st_dev, status.st_ino), {})[pid] = None
-    return lambda file: list(pids.get((file.device, file.inode), ()))
+        by_inode.setdefault(status.st_ino, {})[status.st_dev, pid] = None
+
+    def holders(file: File) -> Sequence[int]:
+        if file.inode not in by_inode:
+            return ()
+        return [pid for device, pid in by_inode[file.inode] if device == file.device]
+
+    return holders
 
 
 def find_program(name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import dropwhile
 
@@ -84,14 +84,20 @@ class OpenFiles:
     """Which files other processes have open. An answer is at most a second old."""
 
     def __init__(self) -> None:
-        self._lookup: Callable[[File], list[int]] | None = None
+        self._lookup: Callable[[File], Sequence[int]] | None = None
         self._stale_at = 0.0
+
+    def _current(self) -> Callable[[File], Sequence[int]]:
+        if not self._lookup or time.monotonic() >= self._stale_at:
+            self._lookup, self._stale_at = native.survey_holders(), time.monotonic() + 1
+        return self._lookup
 
     def holders(self, file: File) -> list[int]:
         """Their pids, with 0 for a process that cannot be named. Close your own handles first."""
-        if not self._lookup or time.monotonic() >= self._stale_at:
-            self._lookup, self._stale_at = native.survey_holders(), time.monotonic() + 1
-        return self._lookup(file)
+        return list(self._current()(file))
+
+    def any_of(self, files: Sequence[File]) -> bool:
+        return bool(files) and any(map(self._current(), files))
 
     def holder(self, file: File) -> int | None:
         """A pid, 0 for a process that cannot be named, or None."""

@@ -9,7 +9,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -233,7 +233,7 @@ def _holders(file: File) -> list[int]:
     return sorted(set(win32.users_of(file.path) or [0]) - {os.getpid()})
 
 
-def survey_holders() -> Callable[[File], list[int]]:
+def survey_holders() -> Callable[[File], Sequence[int]]:
     return _holders
 
 

@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sessionctl.actions.gc import distinct
@@ -15,6 +15,11 @@ from sessionctl.system.files import is_within, volume_of, walk
 TOP = 5
 
 
+def _ranked(totals: Mapping[str, list[int]], name: str, unit: str) -> list[dict[str, Any]]:
+    ranked = sorted(totals.items(), key=lambda pair: -pair[1][1])
+    return [{name: key, unit: count, "bytes": size} for key, (count, size) in ranked]
+
+
 def tally(pairs: Iterable[tuple[str, int]], name: str, unit: str) -> list[dict[str, Any]]:
     """[{name: key, unit: how many, "bytes": how large}], the largest first."""
     totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
@@ -22,8 +27,7 @@ def tally(pairs: Iterable[tuple[str, int]], name: str, unit: str) -> list[dict[s
         total = totals[key]
         total[0] += 1
         total[1] += size
-    ranked = sorted(totals.items(), key=lambda pair: -pair[1][1])
-    return [{name: key, unit: count, "bytes": size} for key, (count, size) in ranked]
+    return _ranked(totals, name, unit)
 
 
 def by_reason(kept: Iterable[Kept]) -> list[dict[str, Any]]:
@@ -50,21 +54,26 @@ class Counting:
         self._outside: set[tuple[str, str]] = set()  # several homes see the same temp folder
         self._largest: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
 
-    def _sizes(self, store: str, files: Iterable[File]) -> Iterable[tuple[str, int]]:
-        largest = self._largest[store]
+    def _kinds(self, store: str, files: Iterable[File]) -> list[dict[str, Any]]:
+        largest, sizes = self._largest[store], defaultdict[str, list[int]](lambda: [0, 0])
+        least = largest[0][0] if len(largest) == TOP else -1
         for file in distinct(files, self._links):
-            if len(largest) < TOP:
+            total = sizes[file.kind]
+            total[0] += 1
+            total[1] += file.size
+            if file.size > least:
                 heapq.heappush(largest, (file.size, file.path, file.kind))
-            elif file.size > largest[0][0]:
-                heapq.heapreplace(largest, (file.size, file.path, file.kind))
-            yield file.kind, file.size
+                if len(largest) > TOP:
+                    heapq.heappop(largest)
+                    least = largest[0][0]
+        return _ranked(sizes, "kind", "files")
 
     def roots(self, own: Sequence[Root], survey: Survey, plan: Plan) -> list[dict[str, Any]]:
         outside = [root for root in survey.roots if (root.store, root.path) not in self._outside]
         self._outside |= {(root.store, root.path) for root in outside}
         reclaimable, found = _reclaimable(plan, [*own, *outside]), []
         for root in (*own, *outside):
-            kinds = tally(self._sizes(root.store, survey.files.get(root.name, ())), "kind", "files")
+            kinds = self._kinds(root.store, survey.files.get(root.name, ()))
             device, total, free = volume_of(root.path)
             found.append(
                 {

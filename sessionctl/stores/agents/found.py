@@ -24,6 +24,13 @@ def _path(root: Root, relative: str) -> str:
     return os.path.join(root.path, *relative.split("/")) if relative else root.path
 
 
+def _sole_kind(fits: Sequence[Fit], listing: Listing) -> str | None:
+    """The kind of all of a folder's files, where their names make no difference."""
+    if fits and (fits[0].name or any(is_sync_marker(name) for name, _ in listing.files)):
+        return None
+    return fits[0].kind if fits else UNRECOGNISED
+
+
 class Found:
     """The files of one home, sorted by the layout's rules."""
 
@@ -64,6 +71,9 @@ class Found:
                 folder = _joined(top, listing.relative)
                 synced = any(map(is_sync_marker, folder.split("/")))
                 fits = [] if synced else self._layout.fits(root, folder)
+                if kind := _sole_kind(fits, listing):
+                    yield from listing.all_as(kind)
+                    continue
                 for name, status in listing.files:
                     yield listing.file(name, status, kind_and_ids(fits, name)[0])
 
@@ -111,15 +121,13 @@ class Found:
     def _sort(
         self, root: Root, folder: str, listing: Listing, fits: Sequence[Fit], *, owned: bool
     ) -> None:
-        files, entries = self._files[root.name], listing.files
-        if fits and fits[0].kind == "file-history" and (owner := fits[0].owner):
+        files = self._files[root.name]
+        if _sole_kind(fits, listing) == "file-history" and (owner := fits[0].owner):
             # Most of a home's files are these, and nobody asks for them by kind.
-            entries = [entry for entry in entries if is_sync_marker(entry[0])]
-            own = (entry for entry in listing.files if not entries or entry not in entries)
-            history = [listing.file(name, status, "file-history") for name, status in own]
-            self.companions[owner] += history
+            self.companions[owner] += (history := listing.all_as("file-history"))
             files += history
-        for name, status in entries:
+            return
+        for name, status in listing.files:
             kind, session_id, alias = kind_and_ids(fits, name)
             file = listing.file(name, status, kind)
             files.append(file)

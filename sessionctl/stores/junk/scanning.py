@@ -99,7 +99,7 @@ class Junk:
                 return False
         except OSError:
             return False
-        return not (rule.folder and any(map(self._open.holders, find.files)))
+        return not (rule.folder and self._open.any_of(find.files))
 
     def _offer(self, find: Find, owners: Collection[str]) -> None:
         # Links are never removed, and Codex's own sweep passes over a folder without its lock.
