@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sessionctl.actions.relocate import copying, guards, moves, switching
-from sessionctl.actions.relocate.compare import Comparison, compare, contents_of, without_original
+from sessionctl.actions.relocate.comparing import Comparison, compare, contents_of, without_original
 from sessionctl.actions.relocate.journal import Journal
 from sessionctl.actions.relocate.moves import Move, Stay
 from sessionctl.actions.report import alone

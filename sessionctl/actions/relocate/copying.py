@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
-from sessionctl.actions.relocate.compare import Comparison, Contents
+from sessionctl.actions.relocate.comparing import Comparison, Contents
 from sessionctl.actions.relocate.journal import Journal
 from sessionctl.model import File, Problem
 from sessionctl.model.errors import SessionctlError, cause_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sessionctl.actions import schedule
 from sessionctl.actions.relocate import moves
-from sessionctl.actions.relocate.compare import Comparison, contents_of
+from sessionctl.actions.relocate.comparing import Comparison, contents_of
 from sessionctl.actions.relocate.moves import Move
 from sessionctl.model.errors import SessionctlError
 from sessionctl.stores.bili import relocation

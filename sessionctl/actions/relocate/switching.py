@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sessionctl.actions.relocate.compare import Comparison, contents_of
+from sessionctl.actions.relocate.comparing import Comparison, contents_of
 from sessionctl.actions.relocate.moves import Move, is_same
 from sessionctl.engine.remove import carry_out
 from sessionctl.engine.run import Run, running
