@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from sessionctl.system.files import volume_of
 Connection = apsw.Connection
 Bindings = Sequence[Any] | Mapping[str, Any]
 
-PATIENCE_MS = 5_000  # for another program's lock
+PATIENCE, _POLL = 5.0, 0.002  # seconds, for another program's lock
 _SHM_SIZE = 32_768
 _INCREMENTAL = 2  # of PRAGMA auto_vacuum
 
@@ -39,11 +40,26 @@ def quoted(name: str) -> str:
     return "`{}`".format(name.replace("`", "``"))
 
 
+def wait_for_locks(db: Connection, patience: float) -> None:
+    """SQLite's own wait backs off to ten tries a second, and misses a busy program's short gaps."""
+    deadline = 0.0
+
+    def try_again(tries: int) -> bool:
+        nonlocal deadline
+        deadline = deadline if tries else time.monotonic() + patience
+        time.sleep(_POLL)
+        return time.monotonic() < deadline
+
+    db.set_busy_handler(try_again)
+
+
 def open_uri(address: str) -> Connection:
     """The address's `mode` decides what is allowed. Nothing starts a transaction by itself."""
     flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
     db = Connection(address, flags=flags)
-    db.set_busy_timeout(PATIENCE_MS)
+    wait_for_locks(db, PATIENCE)
+    # Otherwise closing tries for an exclusive lock, which on Windows even a reader gets.
+    db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
     db.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
     db.create_scalar_function("mended", _mended, 1, deterministic=True)
     return db

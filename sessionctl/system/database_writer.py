@@ -21,7 +21,7 @@ from sessionctl.system.files import volume_of
 
 # A waiting program polls for the lock, so it gets in only if we stay away for a while.
 _TURN, _PAUSE = 0.2, 0.15  # seconds
-_CHECKPOINT_PATIENCE_MS = 200  # others cannot write while a truncating checkpoint waits
+_CHECKPOINT_PATIENCE = 0.2  # others cannot write while a truncating checkpoint waits
 _CHECKPOINT_TRIES = 3
 _VACUUM_STEP = 256  # pages
 _SETTINGS = """
@@ -50,7 +50,6 @@ class Writer:
             guard.execute("SELECT count(*) FROM sqlite_schema").fetchall()  # this takes the lock
             admit()
             self.db = stack.enter_context(closing(database.open_uri(database.uri(path, "mode=rw"))))
-            self.db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
             self.db.execute(_SETTINGS).fetchall()
             self._connections = stack.pop_all()
 
@@ -150,7 +149,7 @@ class Writer:
     def checkpoint(self) -> bool:
         """Fold the WAL into the file and empty it. False if another connection is in the way."""
         with self.failing():
-            self.db.set_busy_timeout(_CHECKPOINT_PATIENCE_MS)
+            database.wait_for_locks(self.db, _CHECKPOINT_PATIENCE)
             try:
                 for _ in range(_CHECKPOINT_TRIES):
                     if self._held >= _TURN:
@@ -161,7 +160,7 @@ class Writer:
                     self._held, self._ended = _TURN, time.monotonic()
                 return False
             finally:
-                self.db.set_busy_timeout(database.PATIENCE_MS)
+                database.wait_for_locks(self.db, database.PATIENCE)
 
     def close(self) -> Compaction:
         """Always call it. What was committed stays so, even if the last checkpoint fails."""
