@@ -97,7 +97,8 @@ class Selection(Struct, frozen=True):
             found = [each for each in found if (each.store.name, each.session.key) not in spared]
         if self.project is not None:
             # As typed too: the path may be another machine's.
-            tops = {self.project, os.path.abspath(self.project), os.path.realpath(self.project)}
+            as_typed = self.project.rstrip("/\\") or self.project
+            tops = {as_typed, os.path.abspath(self.project), os.path.realpath(self.project)}
             projects = {each.session.project for each in found}
             inside = {p for p in projects if p and any(is_within(p, top) for top in tops)}
             found = [each for each in found if each.session.project in inside]

@@ -57,10 +57,11 @@ def _become(uid: int, gid: int) -> None:
         os.environ.update(USER=user.pw_name, LOGNAME=user.pw_name)
     os.setgid(gid)
     # Modules are imported late, so Python, its libraries and this package must stay readable.
+    folders = [os.path.dirname(module) for module in (os.__file__, msgspec.__file__, __file__)]
     os.seteuid(uid)
     try:
-        for module in (os.__file__, msgspec.__file__, __file__):
-            os.listdir(os.path.dirname(module))
+        for folder in folders:
+            os.listdir(folder)
     finally:
         os.seteuid(0)
     os.setuid(uid)

@@ -43,8 +43,9 @@ def test_read_only_files_are_archived_and_come_back_read_only(proxy, ctl, home):
 def test_read_only_files_are_relocated(proxy, ctl, home, temp):
     make_read_only(whole_session(proxy))
     before = set(tree(home).values())
-    ctl("relocate", temp)
-    assert set(tree(temp).values()) >= before
+    (temp / "new").mkdir()
+    ctl("relocate", temp / "new")
+    assert set(tree(temp / "new").values()) >= before
 
 
 def test_a_session_with_an_open_file_stays_whole_or_goes_whole(proxy):

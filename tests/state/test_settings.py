@@ -166,7 +166,8 @@ def test_macos_follows_xdg_and_not_library(fs, monkeypatch):
     fs.os = OSType.MACOS
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, "/Users/me")
-    assert located()[0] == "/Users/me/.local/share/billion-context/sessions"
+    # On Windows, pyfakefs makes up a home of its own from the user's name.
+    assert located()[0].endswith("/me/.local/share/billion-context/sessions")
 
 
 def test_windows_follows_xdg_and_is_told_of_the_system_drive(fs, monkeypatch):

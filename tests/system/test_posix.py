@@ -14,7 +14,8 @@ pytestmark = needs_modes
 
 USER = 54321
 AS_ROOT = """
-import os, pwd
+import os, pwd, sys, sessionctl
+sessionctl.import_lazily()
 from sessionctl.model.errors import SettingsError
 from sessionctl.system import native
 
@@ -22,7 +23,11 @@ def listdir(path):
     if os.geteuid() and not {installed_for_all}:
         raise OSError(13, "Permission denied", path)
 
+def on_import(event, _):
+    assert event != "import" or os.geteuid() == os.getuid(), "half way to being the user"
+
 os.listdir = listdir
+sys.addaudithook(on_import)
 try:
     native.become_home_owner()
     print(os.getuid(), os.geteuid(), os.getgid(), 0 in os.getgroups())

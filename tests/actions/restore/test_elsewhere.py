@@ -47,9 +47,10 @@ def test_a_folder_of_archives_is_read_and_restored_on_a_new_machine(agents, ctl,
     assert ctl.json("show", A, "--from", usb)["title"] == "About qwens"
     assert ctl.json("search", "qwens", "--from", usb)["sessions"][0]["id"] == A
     ctl("restore", "--from", usb, "--yes")
-    assert {path: file[0] for path, file in tree(new).items()}.items() >= {
-        (path, file[0]) for path, file in before.items()
-    }
+    # Gemini CLI's marker is made anew, and on Windows in that system's spelling.
+    packed = {(path, file[0]) for path, file in before.items() if ".project_root" not in path}
+    assert {(path, file[0]) for path, file in tree(new).items()} >= packed
+    assert (new / ".gemini/tmp/app/.project_root").read_text() == os.path.normcase("/code/app")
     assert tree(usb) == carried
 
 

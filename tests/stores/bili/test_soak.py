@@ -40,7 +40,9 @@ def test_every_acknowledged_save_and_every_kept_session_survives(proxy, ctl):
             name = rng.choice(KEPT)
             move = ["archive" if name in built.ids() else "restore", name]
             line = move if number % 3 else ["gc", "--older-than", f"{9 + ROUNDS - number}d"]
-            statuses.add(spawn(*line, prelude=killed_at(rng.randrange(1, 25))).status)
+            done = spawn(*line, prelude=killed_at(rng.randrange(1, 25)))
+            assert done.status in (0, KILLED), done.err
+            statuses.add(done.status)
             assert built.rows(name) in ([], before[name])
         ctl("gc")
         for name in set(KEPT) - built.ids():
