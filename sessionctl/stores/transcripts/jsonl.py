@@ -95,17 +95,16 @@ def entries_in(data: bytes, read: Callable[[Any], Iterator[Entry]]) -> Iterator[
         yield from unabridged(read(parse(_abridged_file(name), jsontext.ANY)))
 
 
-def _blocks(path: str) -> Iterator[bytes]:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
     """Whole lines, many at a time. The offsets in their marks mean nothing."""
-    with opened(path) as file:
-        size = _BLOCK
-        while block := file.read(size):
-            rest, size = file.readline(_LONG_LINE), min(2 * size, _LONG_LINE)
-            if len(rest) < _LONG_LINE:
-                yield block + rest
-            else:
-                start = block.rfind(b"\n") + 1
-                yield block[:start] + abridged(_rest_of_line(file, block[start:] + rest), "", 0)[0]
+    size = _BLOCK
+    while block := file.read(size):
+        rest, size = file.readline(_LONG_LINE), min(2 * size, 4 * _BLOCK)
+        if len(rest) < _LONG_LINE:
+            yield block + rest
+        else:
+            start = block.rfind(b"\n") + 1
+            yield block[:start] + abridged(_rest_of_line(file, block[start:] + rest), "", 0)[0]
 
 
 def _last(data: bytes, marker: bytes) -> Iterator[Record]:
@@ -135,14 +134,21 @@ class Skimmed:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._head = next(_blocks(path), b"")
+        with opened(path) as file:
+            self._head = next(_blocks(file), b"")
+            self._after_head = file.tell() if file.seekable() else None
         self._whole = len(self._head) < _BLOCK
         self._header: Record | None = None
 
     def blocks(self) -> Iterator[bytes]:
         yield self._head
         if not self._whole:
-            yield from islice(_blocks(self.path), 1, None)
+            with opened(self.path) as file:
+                if self._after_head is None:
+                    next(_blocks(file), None)
+                else:
+                    file.seek(self._after_head)
+                yield from _blocks(file)
 
     def header(self) -> Record:
         if self._header is None:
