@@ -9,6 +9,8 @@ GROUPS = {
     "opencode": opencode.run,
     "agents": agents.run,
     "files": agents.many_files,
+    "archived-files": agents.many_archived_files,
+    "idle": agents.nothing_to_tidy,
     "archives": archives.run,
     "transcript": archives.one_large_transcript,
     "search": search.run,

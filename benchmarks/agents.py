@@ -46,3 +46,30 @@ def many_files():
                 for version in range(each):
                     agents.file(f".claude/{folder}/{uid(number)}/8eb684996dc9327d@v{version}")
             _against_du(home, label)
+
+
+def many_archived_files():
+    with scratch_home() as home:
+        agents = Agents(home.path)
+        for number in range(1000):
+            agents.claude(uid(number), project=f"p{number % 50}")
+            for version in range(99):
+                agents.file(f".claude/file-history/{uid(number)}/8eb684996dc9327d@v{version}")
+        for state in ("in place", "archived"):
+            home.settle()
+            home.report(f"100,000 files {state}: list", "list")
+            show("tidy", home.ctl("tidy", "--yes"))
+
+
+def nothing_to_tidy():
+    with scratch_home() as home:
+        rng, agents = random.Random(13), Agents(home.path)
+        for number in range(1300):
+            write = agents.claude if number % 2 else agents.codex
+            write(uid(number), rng.uniform(2, 180), result=passage(rng, 20_000))
+        for _ in range(2):
+            home.settle()
+            home.ctl("tidy", "--yes")
+        cost, start = home.ctl("tidy", "--yes", rounds=9), home.ctl("--version", rounds=9)
+        show("1,300 sessions: tidy", f"{cost}; {cost.seconds / start.seconds:.1f}x --version")
+        show("restore", home.ctl("restore", "--older-than", "1d", "--yes"))
