@@ -55,10 +55,11 @@ def many_archived_files():
             agents.claude(uid(number), project=f"p{number % 50}")
             for version in range(99):
                 agents.file(f".claude/file-history/{uid(number)}/8eb684996dc9327d@v{version}")
-        for state in ("in place", "archived"):
-            home.settle()
-            home.report(f"100,000 files {state}: list", "list")
-            show("tidy", home.ctl("tidy", "--yes"))
+        home.settle()
+        home.report("100,000 files in place: list", "list")
+        show("tidy", home.ctl("tidy", "--yes"))
+        home.settle()
+        home.report("100,000 files archived: list", "list")
 
 
 def nothing_to_tidy():
