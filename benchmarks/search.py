@@ -51,7 +51,7 @@ def run():
             show("rg -ilF", home.time("rg", "-ilF", PHRASE, ".claude", rounds=5))
         show("--regex", home.ctl("search", "--regex", "websocket.+storm", rounds=3))
         show("--tools", home.ctl("search", "--tools", PHRASE))
-        home.ctl("tidy", "--yes", "--archive-after", "0d")
+        home.ctl("tidy", "--yes", "--archive-after", "1h")
         home.settle()
         show("after tidy: first", home.ctl("search", PHRASE))
         show("after tidy: repeat", home.ctl("search", PHRASE, rounds=5))

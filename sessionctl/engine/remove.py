@@ -28,11 +28,12 @@ from sessionctl.model import (
 )
 from sessionctl.model.errors import SessionctlError, cause_of, explain
 from sessionctl.stores.protocol import Guard
+from sessionctl.system import native
 from sessionctl.system.files import if_unchanged
 
 # Removals between two looks at what is running.
 BATCH = 200
-# An unlink mostly waits for the volume, so in a large sweep several are kept under way.
+# An unlink mostly waits for the volume. Where the reclaimer cannot do that waiting, threads do.
 THREADS, THREADS_FROM = 4, 200
 _ROLLED_BACK = Reason("failed", "its rows could not be removed")
 
@@ -113,7 +114,6 @@ class _Sweep:
                 self._unlink(job, file, owner)
             else:
                 job.left += (file.path,)
-        prune(folder for related in removal.related for folder in related.folders)
 
     def _take(self, pending: deque[_Job], keys: set[str], count: int) -> list[_Job]:
         """A session never shares a transaction with one that needs it, which may yet stay."""
@@ -146,6 +146,7 @@ class _Sweep:
                     sessions = [s for job in started for s in job.removal.sessions]
                     with_rows = [s for s in sessions if s.row_bytes is not None]
                     for session in with_rows:
+                        self.unlinker.reclaimer.finish()  # on a full disk, the commit needs that
                         guard.drop_rows(session)
                     if self.run.stopped() or (len(taken) >= BATCH and not with_rows):
                         break
@@ -162,6 +163,16 @@ class _Sweep:
         return taken
 
     def remove(self, pending: deque[_Job]) -> None:
+        """When it returns, the space is free."""
+        jobs = list(pending)
+        try:
+            self._remove(pending)
+        finally:
+            self.unlinker.reclaimer.finish()
+        gone = (job.removal for job in jobs if not job.why)
+        prune(folder for removal in gone for each in removal.related for folder in each.folders)
+
+    def _remove(self, pending: deque[_Job]) -> None:
         while pending:
             if not self.saver:
                 self.run.progress("Removing", self.settled, len(self.plan.removals))
@@ -176,6 +187,8 @@ class _Sweep:
             gone = [job for job in jobs if not job.why]
             self.gone.update([s.key for job in gone for s in job.removal.sessions])
             self.each(self._end, gone)
+            if self.saver:
+                self.unlinker.reclaimer.finish()
             for job in jobs:
                 self.settle(job)
 
@@ -230,7 +243,7 @@ def carry_out(
     with ExitStack() as stack:
         if guard:
             stack.callback(finish, guard)
-        if len(plan.removals) >= THREADS_FROM:
+        if len(plan.removals) >= THREADS_FROM and not native.HOLDS_FILES:
             sweep.map = stack.enter_context(ThreadPoolExecutor(THREADS)).map
         for jobs in sweep.saved(saver) if saver else [deque(map(_Job, plan.removals))]:
             sweep.remove(jobs)
@@ -245,5 +258,6 @@ def copy_only(plan: Plan, run: Run, saver: "Saver") -> Outcome:
     for jobs in sweep.saved(saver):
         for job in jobs:
             sweep.settle(job)
+        sweep.unlinker.reclaimer.finish()
     sweep.outcome.interrupted = run.stopped()
     return sweep.outcome

@@ -10,6 +10,7 @@ from sessionctl.model.errors import cause_of
 from sessionctl.state.audit import AuditLog
 from sessionctl.system import native, writing
 from sessionctl.system.files import if_unchanged, is_link
+from sessionctl.system.reclaiming import Reclaimer
 
 CHANGED = Reason("changed", "it changed since the scan")
 FAILED = Reason("failed", "a part of it could not be removed")
@@ -27,6 +28,7 @@ class Unlinker:
     def __init__(self, store: str, audit: AuditLog, outcome: Outcome) -> None:
         self._store, self._audit, self._outcome = store, audit, outcome
         self._counting_links = threading.Lock()
+        self.reclaimer = Reclaimer()
 
     def obstacle(self, files: Iterable[File]) -> Reason | None:
         """Asked before the first of several goes, so that a session is not left in halves."""
@@ -40,6 +42,7 @@ class Unlinker:
 
     def unlink(self, file: File, session: str | None, reason: str) -> int | Reason:
         """The bytes freed, or why the file did not go."""
+        self.reclaimer.hold(file.path)
         with self._counting_links if file.links > 1 else nullcontext():
             now = if_unchanged(file)
             if not now:

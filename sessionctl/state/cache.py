@@ -30,7 +30,7 @@ MAX_BYTES = 64 << 20
 SETTLED_NS = 2_000_000_000
 # Opening and parsing even the smallest file costs as much as reading this many bytes.
 _BYTES_PER_FILE = 50_000
-_WORTH_A_FORK = 40_000_000
+_WORTH_A_FORK = 20_000_000
 _NONCE = 12
 _RESERVE = 100_000_000
 _LAYOUT = f"sessionctl {__version__} facts".encode()

@@ -20,6 +20,10 @@ class OperatingSystem(Protocol):
     def UNLINKS_OPEN_FILES(self) -> bool:
         """Whether a file can lose its name while a process goes on writing to it."""
 
+    @property
+    def HOLDS_FILES(self) -> bool:
+        """Whether `hold` works."""
+
     # The machine and its user
 
     def temp_dir(self) -> str:
@@ -68,6 +72,9 @@ class OperatingSystem(Protocol):
 
     def unlink(self, path: str) -> None:
         """Remove a file, even a read-only one, or a link, even one to a folder."""
+
+    def hold(self, path: str) -> int | None:
+        """A descriptor that keeps the file's blocks, though it does not open it. None if none."""
 
     def check_removable(self, path: str) -> None:
         """Raise the OSError that `unlink` would now, as far as can be told, but remove nothing."""

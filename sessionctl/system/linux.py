@@ -17,6 +17,7 @@ assert sys.platform != "win32"
 NAME: Final = "linux"
 SCHEDULERS: Final = ("systemd", "cron")
 UNLINKS_OPEN_FILES: Final = True
+HOLDS_FILES: Final = True
 
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 _DELETED = " (deleted)"
@@ -50,6 +51,13 @@ def cache_dir() -> str:
 
 def is_placeholder(status: os.stat_result) -> bool:
     return False
+
+
+def hold(path: str) -> int | None:
+    try:
+        return os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return None
 
 
 def sync_file(descriptor: int) -> None:

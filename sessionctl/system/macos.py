@@ -26,6 +26,7 @@ assert sys.platform != "win32"
 NAME: Final = "macos"
 SCHEDULERS: Final = ("launchd", "cron")
 UNLINKS_OPEN_FILES: Final = True
+HOLDS_FILES: Final = False
 
 # From sys/fcntl.h, sys/stat.h, sys/unistd.h and sys/attr.h.
 _FLOCK = struct.Struct("qqihh")  # start, length, pid, type, whence
@@ -112,6 +113,10 @@ def check_removable(path: str) -> None:
     posix.check_removable(path)
     if _flags(os.lstat(path)) & _LOCKED:  # "Locked" in the Finder
         raise posix.failure(errno.EPERM, path)
+
+
+def hold(path: str) -> int | None:
+    return None
 
 
 def sync_file(descriptor: int) -> None:

@@ -20,6 +20,7 @@ from sessionctl.system.deleted import DeletedFile
 NAME: Final = "windows"
 SCHEDULERS: Final = ("windows",)
 UNLINKS_OPEN_FILES: Final = False
+HOLDS_FILES: Final = False
 
 _EXTENDED = "\\\\?\\"
 _LONGEST_FOLDER = 247
@@ -201,6 +202,10 @@ def replace(source: str, target: str) -> None:
 
 def rename_new(source: str, target: str) -> None:
     _patiently(lambda: os.rename(source, target))
+
+
+def hold(path: str) -> int | None:
+    return None
 
 
 def sync_file(descriptor: int) -> None:

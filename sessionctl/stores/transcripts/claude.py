@@ -23,7 +23,7 @@ _TAGS = content.Elements(
 _INTERRUPTED = re.compile(r"\A\[Request interrupted by user[^\]\n]*\]\s*")
 #: These versions write a name where it is given. Later ones repeat it near the end of the file.
 _NAMES_ONCE = re.compile(r"[01]\.|2\.0\.")
-_REACH = 4 << 20
+_REACH, _REACH_FOR_ONE = 4 << 20, 256 << 20
 _MESSAGE_ID = re.compile(rb'"uuid": ?"([^"]+)"')
 
 
@@ -81,8 +81,8 @@ def _attributed(line: _Line) -> Iterator[Entry]:
 
 def _given_title(file: jsonl.Skimmed) -> str | None:
     titles, summaries = {}, {}
-    once_only = _NAMES_ONCE.match(file.first_text("version") or "0.")
-    reach = None if once_only else _REACH
+    once_only = _NAMES_ONCE.match(file.first_text("version", reach=_REACH) or "0.")
+    reach = _REACH_FOR_ONE if once_only else _REACH
     for record in file.opening_with(b'-title"', b'"leafUuid"', reach=reach):
         match record.get("type"):
             case "custom-title":

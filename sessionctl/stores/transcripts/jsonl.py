@@ -155,18 +155,22 @@ class Skimmed:
             self._header = parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
         return self._header
 
-    def _ends(self, reach: int) -> Iterator[bytes]:
-        if self.path.endswith(".zst") or os.path.getsize(self.path) <= 2 * reach:
+    def _ends(self, reach: int | None) -> Iterator[bytes]:
+        """The last blocks may begin in the middle of a line, which then does not parse."""
+        if not reach or self._after_head is None or os.path.getsize(self.path) <= 2 * reach:
             yield from self.blocks()
             return
-        with open(self.path, "rb") as file:
-            yield file.read(reach)
-            file.seek(-reach, os.SEEK_END)
-            yield file.read(reach)
+        with opened(self.path) as file:
+            for block in _blocks(file):
+                yield block
+                if file.tell() >= reach:
+                    break
+            file.seek(max(file.tell(), os.path.getsize(self.path) - reach))
+            yield from _blocks(file)
 
-    def having(self, *markers: bytes) -> Iterator[Record]:
-        """In order, and read only as far as the caller goes."""
-        for block in self.blocks():
+    def having(self, *markers: bytes, reach: int | None = None) -> Iterator[Record]:
+        """In order, read only as far as the caller goes, and only within `reach` of either end."""
+        for block in self._ends(reach):
             hits = [block.find(marker) for marker in markers]
             while (hit := min((hit for hit in hits if hit >= 0), default=-1)) >= 0:
                 end = block.find(b"\n", hit) + 1 or len(block)
@@ -178,12 +182,13 @@ class Skimmed:
     def opening_with(
         self, *markers: bytes, unless: bytes = b"\n\n", reach: int | None = None
     ) -> Iterator[Record]:
-        """As `having`, for markers in a line's first kilobyte, and within `reach` of either end."""
-        for block in self._ends(reach) if reach else self.blocks():
+        """As `having`, for markers in a line's first kilobyte."""
+        for block in self._ends(reach):
             yield from _opening_with(block, markers, unless)
 
-    def first_text(self, key: str) -> str | None:
-        values = (jsontext.text_or_none(r.get(key)) for r in self.having(f'"{key}"'.encode()))
+    def first_text(self, key: str, *, reach: int | None = None) -> str | None:
+        found = self.having(f'"{key}"'.encode(), reach=reach)
+        values = (jsontext.text_or_none(record.get(key)) for record in found)
         return jsontext.text_or_none(self.header().get(key)) or next(filter(None, values), None)
 
     def _tails(self) -> Iterator[bytes]:
