@@ -12,7 +12,7 @@ from sessionctl.model import File
 from sessionctl.system import posix
 from sessionctl.system.deleted import DeletedFile
 
-assert sys.platform != "win32"
+assert sys.platform == "linux"
 
 NAME: Final = "linux"
 SCHEDULERS: Final = ("systemd", "cron")

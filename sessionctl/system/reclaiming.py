@@ -23,7 +23,7 @@ def _let_go(descriptors: Sequence[int]) -> None:
 
 
 class Reclaimer:
-    """Where files can be held, it is for one thread's use. The space is free once `finish` returns."""
+    """For one thread, where files can be held. The space is free once `finish` returns."""
 
     def __init__(self) -> None:
         self._held: list[int] = []

@@ -81,7 +81,7 @@ def _read_manifest(path: str) -> tuple[str, Manifest]:
             target, _, text = file.read(manifests.MAX_BYTES).partition(b"\n")
         try:
             archive = json.loads(target)
-            if b"\0" in os.fsencode(archive) or not archive.endswith(SUFFIX):
+            if not manifests.is_path(archive) or not archive.endswith(SUFFIX):
                 raise ValueError(f"it names {archive!r}")
             return archive, manifests.decode(text)
         except (ValueError, TypeError, RecursionError) as error:

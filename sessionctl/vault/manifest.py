@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sessionctl.model import File, Purpose, Session
 from sessionctl.model.errors import DamagedError
+from sessionctl.system.jsontext import well_formed
 from sessionctl.system.names import is_usable_name
 
 NAME = "manifest.json"
@@ -109,11 +110,16 @@ def about(session: Session, lacks: tuple[str, ...], *, confidential: bool) -> Ab
     return replace(About(**facts, lacks=lacks), **hidden)
 
 
-def _check_path(member: str) -> None:
+def is_path(text: str) -> bool:
     try:
-        os.fsencode(member)
+        return b"\0" not in os.fsencode(text)
     except UnicodeError:
-        raise DamagedError(f"its manifest has an impossible path, {member!r}") from None
+        return False
+
+
+def _check_path(member: str) -> None:
+    if not is_path(member):
+        raise DamagedError(f"its manifest has an impossible path, {member!r}")
     for part in member.split("/"):
         if part in ("", ".", "..") or not is_usable_name(part):
             raise DamagedError(f"its manifest has an unsafe path, {member!r}")
@@ -140,6 +146,10 @@ def decode(data: bytes) -> Manifest:
     if not manifest.files or len(set(members)) != len(members):
         raise DamagedError("its manifest lists no files, or one of them twice")
     keys = [each.key for each in manifest.sessions]
+    if not is_path(manifest.home or "") or not manifest.stamp.isascii():
+        raise DamagedError("its manifest has an impossible home or stamp")
+    if any(key != well_formed(key) for key in keys):
+        raise DamagedError("its manifest has an impossible session key")
     if len(set(keys)) < len(keys) or not {p.helper for p in manifest.files} <= {None, *keys}:
         raise DamagedError("its manifest has a session twice, or a file of none")
     return manifest

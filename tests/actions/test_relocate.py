@@ -8,6 +8,7 @@ import pytest
 from sessionctl.actions import relocate
 from sessionctl.actions.relocate import copying, switching
 from sessionctl.demo.builder import as_javascript, write
+from sessionctl.model import Problem
 from sessionctl.state import paths
 from sessionctl.system import native
 from sessionctl.system.files import is_link
@@ -440,3 +441,22 @@ def test_pins_made_half_way_hold_nothing_up(proxy, ctl, new, moved_by_xdg):
     (new / "data/sessionctl/pins.json").write_text('{"version": 1, "pins": [ ]}')
     done = ctl.json("relocate", new, "--remove-old")
     assert [stay["name"] for stay in done["stays"]] == ["sessionctl-data"]
+
+
+@needs_folder_links
+def test_a_late_file_that_cannot_be_copied_stops_the_switch(proxy, ctl, home, monkeypatch, copied):
+    late = proxy.session("late")
+    monkeypatch.setattr(copying, "complete", lambda *_: [Problem(str(late), "no room")])
+    assert "no room" in refused(ctl, home, copied)
+
+
+def test_a_folder_that_cannot_be_listed_stops_the_move(proxy, ctl, monkeypatch, new):
+    real = native.list_folder
+
+    def list_folder(path):
+        if path == str(proxy.retrieve):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(native, "list_folder", list_folder)
+    assert "make it readable" in ctl("relocate", new, status=1).err

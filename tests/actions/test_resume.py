@@ -9,6 +9,7 @@ import pytest
 from sessionctl.system import native
 from tests.support.agents import uid
 from tests.support.marks import needs_sh
+from tests.support.running import stop_at_once
 
 A, B = uid(1), uid(2)
 
@@ -84,3 +85,20 @@ def test_the_printed_line_does_the_same_and_printing_changes_nothing(agents, ctl
     )
     assert done.stdout.splitlines() == [str(project), f"--resume {A}"]
     assert path.exists()
+
+
+def test_no_agent_starts_on_a_session_that_did_not_come_back(agents, ctl, project, started):
+    move(agents.claude(A), project)
+    sidecar = agents.file(f".claude/file-history/{A}/h@v1")
+    ctl("archive", A)
+    agents.file(sidecar, b"another")
+    assert "differs" in ctl("resume", A, status=1).err
+    assert not started
+
+
+def test_no_agent_starts_after_a_stop(agents, ctl, project, started, monkeypatch):
+    move(agents.claude(A), project)
+    ctl("archive", A)
+    stop_at_once(monkeypatch)
+    ctl("resume", A, status=130)
+    assert not started

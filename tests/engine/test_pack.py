@@ -3,16 +3,19 @@
 import errno
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import zstandard
+from msgspec.structs import replace
 
 from sessionctl.engine import pack
 from sessionctl.state import paths
-from sessionctl.vault import container, writing
+from sessionctl.vault import container, manifest, writing
 from tests.support.agents import uid
 from tests.support.archives import after_packing, archives, purposes
 from tests.support.marks import posix_only
-from tests.support.running import after_the_scan, on_a_small_volume, refuse, tree
+from tests.support.running import after_the_scan, on_a_small_volume, refuse, stop_at_once, tree
 
 A, B = uid(1), uid(2)
 
@@ -208,3 +211,30 @@ def test_the_new_copy_is_on_disk_before_the_old_one_goes(agents, ctl, home, monk
     new = next(home.rglob("*.tar.zst"), transcript)
     assert not old.exists()
     assert synced >= {new.stat().st_ino, new.parent.stat().st_ino}
+
+
+def test_a_sound_archive_of_something_else_does_not_pass(
+    either_size, agents, ctl, home, monkeypatch
+):
+    path, real = agents.pi(A), manifest.encode
+    monkeypatch.setattr(manifest, "encode", lambda sent: real(replace(sent, generation=9)))
+    assert "did not read back" in ctl("archive", A, status=1).err
+    assert path.exists()
+    assert archives(home) == []
+
+
+def test_bytes_that_the_compressor_got_wrong_do_not_pass(agents, ctl, monkeypatch):
+    path, wrong = agents.pi(A), lambda tar: zstandard.compress(tar.replace(b"Run", b"Ran"))
+    codecs = SimpleNamespace(compress={False: wrong}, decompress=zstandard.decompress)
+    monkeypatch.setattr(container, "_codecs", codecs)
+    assert "did not read back" in ctl("archive", A, status=1).err
+    assert path.exists()
+
+
+def test_a_stop_while_packing_leaves_the_session_and_no_copy(agents, ctl, home, monkeypatch):
+    path = agents.pi(A)
+    stop_at_once(monkeypatch)
+    monkeypatch.setattr(writing, "publish", lambda *_: pytest.fail("it went on packing"))
+    assert ctl.json("archive", A, status=130)["kept"][0]["reason"] == "interrupted"
+    assert path.exists()
+    assert archives(home) == []

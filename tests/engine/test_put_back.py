@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import signal
 import tarfile
 import time
 from pathlib import Path
 
 import pytest
 
+from sessionctl.engine.put_back import Restorer
 from sessionctl.state import paths
 from sessionctl.system import native
 from tests.support.agents import uid
@@ -162,3 +164,35 @@ def test_a_linked_projects_folder_is_followed(ctl, home):
     outside = linked(home, ".claude/projects")
     ctl("restore", forged(home, manifest_for()))
     assert (outside / f"-code-app/{A}.jsonl").read_bytes() == b"{}"
+
+
+def test_an_archive_that_is_swapped_after_its_manifest_was_read(agents, ctl, home, monkeypatch):
+    path, real = agents.claude(A), Restorer.run
+    ctl("archive", A)
+
+    def run(restorer, archive, tick):
+        shutil.copy(forged(home, manifest_for()), archive)
+        return real(restorer, archive, tick)
+
+    monkeypatch.setattr(Restorer, "run", run)
+    assert "not the archive that was listed" in ctl("restore", A, status=1).err
+    assert not path.exists()
+
+
+def test_a_stop_in_the_middle_restores_nothing(agents, ctl, monkeypatch):
+    path, real = agents.claude(A), Restorer.run
+    ctl("archive", A)
+
+    def run(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return real(*arguments)
+
+    monkeypatch.setattr(Restorer, "run", run)
+    ctl("restore", A, status=130)
+    assert not path.exists()
+
+
+def test_nothing_is_put_into_a_sync_tools_folder(ctl, home):
+    archive = forged(home, manifest_for(f"file-history/{A}/.stfolder/marker"))
+    assert "not a place" in ctl("restore", archive, status=1).err
+    assert not (home / ".claude/file-history").exists()

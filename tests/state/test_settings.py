@@ -65,6 +65,8 @@ def test_files_as_people_save_them(home, name, text):
         (OURS, b"[gc]\nolder_than = true"),
         (OURS, b"[gc\n"),
         (OURS, b'[archive]\nto = "relative"'),
+        (OURS, b'[archive]\nto = "~/new\\nold"'),
+        pytest.param(OURS, b"#" * 2_000_000, id="too large"),
         (OURS, "[gc]".encode("utf-16")),
         (OURS, b"a = " + b"[" * 100_000),
         (THEIRS, b'{"sessions": {"gc": {"maxAgeDays": 0.5}}}'),

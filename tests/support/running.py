@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -189,6 +190,11 @@ def after_the_scan(monkeypatch, action):
         real(log)
 
     monkeypatch.setattr(AuditLog, "__init__", opening)
+
+
+def stop_at_once(monkeypatch):
+    """As if Ctrl-C came just as a command began to carry out its plan."""
+    after_the_scan(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
 
 
 def on_a_small_volume(home, size, script, *arguments):

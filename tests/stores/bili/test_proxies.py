@@ -151,9 +151,10 @@ def test_no_session_goes_without_a_usable_answer(proxy, ctl, answer):
     assert "/elsewhere" not in [request.path for request in server.requests]
 
 
-def test_an_origin_off_loopback_is_never_asked(proxy, ctl, monkeypatch):
+@pytest.mark.parametrize("url", ["http://proxy.invalid:8787", "http://localhost", "ftp://[::1]:1"])
+def test_an_origin_that_is_no_loopback_port_is_never_asked(proxy, ctl, monkeypatch, url):
     monkeypatch.setattr(asking, "_fetch", lambda *_: pytest.fail("asked"))
-    marker(proxy, "http://proxy.invalid:8787")
+    marker(proxy, url)
     assert set(ctl.reasons().values()) == {"proxy-silent"}
 
 

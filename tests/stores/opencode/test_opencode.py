@@ -259,3 +259,9 @@ def test_purging_an_archived_session_says_how_to_clear_what_gc_left_in_free_page
     (what,) = [trace["what"] for trace in survives if trace["path"] == str(path)]
     ctl(*what.partition("sessionctl ")[2].split())
     assert not readable(path, "my secret")
+
+
+def test_a_database_without_its_table_of_sessions_is_not_taken_for_empty(home, ctl):
+    opencode(home, A)
+    sql(opencode_database(home), "ALTER TABLE session RENAME TO conversation")
+    assert "database-unreadable" in ctl.findings("--store", "opencode", status=None)
