@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -71,3 +72,17 @@ def test_another_users_file_in_a_sticky_folder_cannot_go(home, monkeypatch):
     with pytest.raises(PermissionError) as caught:
         native.check_removable(str(home / "file"))
     assert caught.value.errno == errno.EPERM
+
+
+def test_a_folder_that_fails_to_sync_is_an_error_unless_its_volume_cannot(home):
+    posix = import_module("sessionctl.system.posix")  # Windows cannot import it
+
+    def sync_with(code):
+        def fsync(_):
+            raise OSError(code, os.strerror(code))
+
+        posix.sync_folder(str(home), fsync)
+
+    sync_with(errno.EINVAL)
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        sync_with(errno.EIO)

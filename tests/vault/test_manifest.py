@@ -60,6 +60,7 @@ ENTRY, SESSION = manifest_for()["files"][0], manifest_for()["session"]
         ({"helpers": [SESSION]}, "a session twice"),
         ({"files": [ENTRY | {"helper": B}]}, "a file of none"),
         ({"files": [ENTRY | {"path": "a/../b"}]}, "unsafe path"),
+        ({"files": [ENTRY | {"path": "a\0"}]}, "impossible path"),
         ({"folders": [ENTRY | {"path": ".."}]}, "unsafe path"),
     ],
 )

@@ -214,4 +214,5 @@ class Skimmed:
             return max(islice(filter(None, times), 3), default=None)
 
         in_tail = next(filter(None, map(newest_in, self._tails())), None)
-        return in_tail or max(filter(None, map(newest_in, self.blocks())), default=None)
+        further = map(newest_in, self._ends(MAX_RECORD + _LONG_LINE))  # past the longest line
+        return in_tail or max(filter(None, further), default=None)

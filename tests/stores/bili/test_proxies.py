@@ -135,6 +135,7 @@ def test_a_refusal_that_comes_as_late_as_on_windows_is_not_silence(proxy, ctl, m
     "answer",
     [
         lambda r: r.reply({"ok": False}, 503),
+        lambda r: r.reply({"ok": True, "sessions": []}, 503),
         lambda r: r.reply(b"<html>"),
         lambda r: r.reply({}, 302, Location="/elsewhere"),
         lambda r: healthy(r, instanceId="another"),

@@ -174,6 +174,11 @@ def test_gc_writes_nothing_to_a_schema_that_it_does_not_know(home):
     assert with_events(path) == {A}
 
 
+def test_no_archive_is_planned_from_a_schema_that_is_not_known(home, ctl):
+    sql(opencode(home, A), "CREATE TRIGGER t DELETE ON event BEGIN DELETE FROM part; END")
+    assert ctl.kept("archive", A, "--dry-run") == {A: "database-schema"}
+
+
 def test_gc_drops_no_event_if_the_schema_has_changed_since_the_scan(home):
     path = opencode(home, A)
     guard = scanned()[0].guard([], collecting=True)
