@@ -31,7 +31,7 @@ def write(
             os.utime(path)  # a reader may have it open, and Windows would not let it be replaced
         else:
             if there:
-                if set(Claims(ids()).claimants(name)) - {session.key}:
+                if set(Claims(ids(), [name]).claimants(name)) - {session.key}:
                     continue
                 # It may be the last copy of a text that had this ref before.
                 native.replace(path, f"{path}.was-{digest_of(path)[:8]}")

@@ -35,6 +35,7 @@ _PART_KINDS = {
 
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+_OWN_FOLDER = re.compile(r"[A-Za-z0-9_-]{0,100}")
 
 
 def sha(text: str) -> str:
@@ -57,8 +58,9 @@ def plain_folder_of(session_id: str) -> str:
 
 def folder_of(session_id: str) -> str:
     """The session's folder in the retrieve tree."""
-    plain = plain_folder_of(session_id)
-    return (plain or "session") if plain == session_id else f"{plain}-{sha(session_id)[:8]}"
+    if _OWN_FOLDER.fullmatch(session_id):
+        return session_id or "session"
+    return f"{plain_folder_of(session_id)}-{sha(session_id)[:8]}"
 
 
 def hashed_folder_of(key: str) -> str:

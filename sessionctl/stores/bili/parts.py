@@ -46,12 +46,15 @@ class Parts(Struct, gc=False):
 
     def session(self, key: str, held: Reason | None) -> Session:
         copies = records.winner_last(self.copies) if len(self.copies) > 1 else self.copies
-        files = (*[file for file, _ in copies], *self.damaged, *self.companions)
-        row = self.row
-        views: list[RecordFacts | RowFacts] = [facts for _, facts in copies]
-        if row:
+        files: tuple[File, ...] = ()
+        views: list[RecordFacts | RowFacts] = []
+        for file, facts in copies:
+            files += (file,)
+            views.append(facts)
+        files += self.damaged + self.companions
+        if row := self.row:
             views.append(row)
-        last = max([file.mtime_ns for file in files], default=0) / 1e9
+        last = max([file.mtime_ns for file in files]) / 1e9 if files else 0.0
         title = label = None
         exempt = self.unknown_data
         tokens, compressed, fork, empty = 0.0, False, False, bool(views)
@@ -62,7 +65,7 @@ class Parts(Struct, gc=False):
             exempt, empty = view.exempt or exempt, empty and view.empty
         stored_results = bool(self.companions or self.stores or row) and self.stored_results
         # The row's store mirrors the companions, so the two are not added up.
-        stored = sum([store.tokens for store in self.stores])
+        stored = sum([store.tokens for store in self.stores]) if self.stores else 0
         return Session(
             NAME,
             views[-1].id if views else key,

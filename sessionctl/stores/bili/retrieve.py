@@ -88,26 +88,33 @@ def scan(top: str, unreadable: list[Problem]) -> RetrieveTree:
 class Claims:
     """Which sessions map to a folder name."""
 
-    def __init__(self, ids: Mapping[str, str | None], image_folders: Iterable[str] = ()) -> None:
-        """`ids` has every session's key, with its id where a readable file gave one."""
+    def __init__(
+        self, ids: Mapping[str, str | None], folders: Iterable[str], with_images: Iterable[str] = ()
+    ) -> None:
+        """`ids` has every session's key, with its id where a readable file gave one.
+
+        Only `folders` can be asked about.
+        """
         self._ids = ids
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_name: dict[str, list[str]] = {name.lower(): [] for name in folders}
         self._by_plain_name: defaultdict[str, list[str]] = defaultdict(list)
         self._by_suffix: defaultdict[str, list[str]] = defaultdict(list)
-        existing = set(image_folders)
+        existing = set(with_images)
         for key, session_id in ids.items():
-            self._by_name[names.hashed_folder_of(key)].append(key)
+            if (hashed := names.hashed_folder_of(key)) in self._by_name:
+                self._by_name[hashed].append(key)
             if session_id is None:
                 self._by_suffix[f"-{key[:8]}"].append(key)
                 continue
             folder = names.folder_of(session_id)
-            self._by_name[folder.lower()].append(key)
+            if (lower := folder.lower()) in self._by_name:
+                self._by_name[lower].append(key)
             if folder != session_id and folder not in existing:
                 self._by_plain_name[names.plain_folder_of(session_id).lower()].append(key)
 
     def claimants(self, name: str, *, images: bool = False) -> tuple[str, ...]:
         """Case is ignored, as it is by the volumes of macOS and Windows."""
-        keys = [*self._by_name.get(name.lower(), ()), *self._by_suffix.get(name[-9:], ())]
+        keys = [*self._by_name[name.lower()], *self._by_suffix.get(name[-9:], ())]
         if images:
             keys += self._by_plain_name.get(name.lower(), ())
         # Even without the id, a folder named after it hashes to the session's key.
@@ -147,7 +154,8 @@ def loose_files(
         found.append(LooseFile(file, file.mtime, needed_by=(*holders, *holdings.unknown, *unseen)))
     if not tree.groups:
         return found
-    claims = Claims(ids, (group.name for group in tree.groups if group.kind == "image-spill"))
+    with_images = (group.name for group in tree.groups if group.kind == "image-spill")
+    claims = Claims(ids, (group.name for group in tree.groups), with_images)
     for group in tree.groups:
         images = group.kind == "image-spill"
         claimed_by = claims.claimants(group.name, images=images)

@@ -45,8 +45,9 @@ def _add_rows(scan: "Scan", schema: Schema, seen: Index) -> None:
 
 def _add_stores(scan: "Scan", schema: Schema, policy: Policy) -> None:
     """Stores can be most of the database, so only those that can change a verdict are read."""
-    claims = retrieve.Claims(scan.ids() if scan.retrieve.groups else {})
-    exporters = {key for group in scan.retrieve.groups for key in claims.claimants(group.name)}
+    folders = [group.name for group in scan.retrieve.groups]
+    claims = retrieve.Claims(scan.ids() if folders else {}, folders)
+    exporters = {key for name in folders for key in claims.claimants(name)}
     flat = {retrieve.ref_of(file) for file in scan.retrieve.flat}
     for ref, session_id in stored.holders_of(schema, flat):
         scan.holdings.by_ref[ref].append(names.key_of(str(session_id)))
