@@ -454,7 +454,7 @@ def test_a_folder_that_cannot_be_listed_stops_the_move(proxy, ctl, monkeypatch, 
     real = native.list_folder
 
     def list_folder(path):
-        if path == str(proxy.retrieve):
+        if path == str(proxy.sessions):
             raise PermissionError(13, "Permission denied", path)
         return real(path)
 
