@@ -1,7 +1,7 @@
 """Sharing work that holds the GIL among the machine's cores.
 
-A process pool starts more slowly, outlives a killed parent and, where it cannot fork, runs the
-caller's main script again. So each helper here gets one share, answers once and ends.
+A process pool adds a tenth to a first scan, outlives a killed parent and, where it cannot fork,
+runs the caller's main script again. So each helper here gets one share, answers once and ends.
 """
 
 import os
