@@ -32,6 +32,14 @@ def _against_du(home, label):
         show(f"{label}: {phase} doctor", f"{cost}; {cost.seconds / du.seconds:.1f}x du -s")
 
 
+def _with_files(home, folder, sessions, each):
+    agents = Agents(home.path)
+    for number in range(sessions):
+        agents.claude(uid(number), project=f"p{number % 50}")
+        for version in range(each):
+            agents.file(f".claude/{folder}/{uid(number)}/8eb684996dc9327d@v{version}")
+
+
 def many_files():
     """300,000 files: only counted, mostly file history, and then as very many sessions."""
     for label, folder, sessions, each in (
@@ -40,21 +48,13 @@ def many_files():
         ("30,000 sessions", "file-history", 30_000, 9),
     ):
         with scratch_home() as home:
-            agents = Agents(home.path)
-            for number in range(sessions):
-                agents.claude(uid(number), project=f"p{number % 50}")
-                for version in range(each):
-                    agents.file(f".claude/{folder}/{uid(number)}/8eb684996dc9327d@v{version}")
+            _with_files(home, folder, sessions, each)
             _against_du(home, label)
 
 
 def many_archived_files():
     with scratch_home() as home:
-        agents = Agents(home.path)
-        for number in range(1000):
-            agents.claude(uid(number), project=f"p{number % 50}")
-            for version in range(99):
-                agents.file(f".claude/file-history/{uid(number)}/8eb684996dc9327d@v{version}")
+        _with_files(home, "file-history", 1000, 99)
         home.settle()
         home.report("100,000 files in place: list", "list")
         show("tidy", home.ctl("tidy", "--yes"))

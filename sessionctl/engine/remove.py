@@ -145,8 +145,9 @@ class _Sweep:
                     started, waiting = self._start(waiting), []
                     sessions = [s for job in started for s in job.removal.sessions]
                     with_rows = [s for s in sessions if s.row_bytes is not None]
-                    for session in with_rows:
+                    if with_rows:
                         self.unlinker.reclaimer.finish()  # on a full disk, the commit needs that
+                    for session in with_rows:
                         guard.drop_rows(session)
                     if self.run.stopped() or (len(taken) >= BATCH and not with_rows):
                         break
