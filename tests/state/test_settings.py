@@ -17,7 +17,7 @@ from sessionctl.state import paths
 from sessionctl.state import settings as config
 from sessionctl.stores.bili import codec, findings, roots
 from sessionctl.system import native
-from tests.support.marks import posix_only
+from tests.support.marks import WINDOWS, posix_only
 
 OURS, THEIRS = "config.toml", ".config/billion-context/billion-context.json"
 DAY = 86_400
@@ -169,7 +169,8 @@ def test_macos_follows_xdg_and_not_library(fs, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, "/Users/me")
     # On Windows, pyfakefs makes up a home of its own from the user's name.
-    assert located()[0].endswith("/me/.local/share/billion-context/sessions")
+    user = "/home/me" if WINDOWS else "/Users/me"
+    assert located()[0] == f"{user}/.local/share/billion-context/sessions"
 
 
 def test_windows_follows_xdg_and_is_told_of_the_system_drive(fs, monkeypatch):
