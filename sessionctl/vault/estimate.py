@@ -54,10 +54,20 @@ def _share_at(files: Sequence[File], offset: int) -> float:
     return share
 
 
+def _packed_size(files: Sequence[File]) -> int:
+    size = sum(file.size for file in files)
+    with suppress(OSError):
+        data = _before(files, len(files) - 1, files[-1].size, size)
+        return len(container.compressor(size).compress(data))
+    return size
+
+
 def packed_share(groups: Sequence[Sequence[File]]) -> float:
     """Packed bytes over plain bytes, each group being packed as one. Unreadable ones count as 1."""
     ends = list(accumulate(sum(file.size for file in group) for group in groups))
     total = ends[-1] if ends else 0
+    if len(groups) <= _SAMPLES and total <= _SAMPLES * _CONTEXT:  # less work than the samples
+        return sum(map(_packed_size, filter(None, groups))) / total if total else 1.0
     count = min(_SAMPLES, total // _SAMPLE + len(groups)) if total else 0
     shares = []
     for number in range(count):
