@@ -70,10 +70,12 @@ class Scanned:
             for home in {archive.head.home for archive in archives}
         }
         found: dict[str, list[Archive]] = {}
-        for archive in sorted(archives, key=lambda archive: bool(owners[archive.head.home])):
+        for archive in archives:
             if (owners[archive.head.home] or siblings[0]) is self.store:
                 for about in archive.head.sessions:
                     found.setdefault(about.key, []).append(archive)
+        for copies in (copies for copies in found.values() if len(copies) > 1):
+            copies.sort(key=lambda archive: (bool(owners[archive.head.home]), archive.rank))
         return found
 
     @cached_property

@@ -107,9 +107,10 @@ def _summarise(path: str) -> _Summary:
 
 
 def _as_archive(file: File, summary: _Summary) -> Archive:
-    path, facts = os.fsdecode(summary.path), (summary.head, summary.sizes, summary.transcript_sizes)
+    facts = summary.head, summary.sizes, summary.transcript_sizes
     if file.kind == "archive":
-        return Archive(path, *facts, file)
+        return Archive(file.path, *facts, file)
+    path = os.fsdecode(summary.path)
     target = attempt(lambda target: look(target, "archive"), path)
     return Archive(path, *facts, target if isinstance(target, File) else None, file)
 
@@ -137,6 +138,8 @@ def point_to(path: str, manifest: Manifest) -> None:
 def _with_pointers_joined(found: Sequence[Archive]) -> list[Archive]:
     """An archive and a pointer of its name are one, even after its folder was moved."""
     pointers = {os.path.basename(a.path): a for a in found if a.pointer}
+    if not pointers:
+        return list(found)
     joined = []
     for archive in (archive for archive in found if not archive.pointer):
         pointed = pointers.get(name := os.path.basename(archive.path))
@@ -181,11 +184,10 @@ class Vault:
             problems += [each for each in read if isinstance(each, Problem)]
             pairs = zip(files, read, strict=True)
             found = [_as_archive(file, each) for file, each in pairs if isinstance(each, _Summary)]
-            self._read[name] = sorted(_with_pointers_joined(found), key=lambda a: a.rank), problems
+            self._read[name] = _with_pointers_joined(found), problems
         return self._read[name]
 
     def archives(self, store: str) -> list[Archive]:
-        """The latest copy of a session comes last."""
         return [archive for archive in self._load(store)[0] if archive.head.session.store == store]
 
     def unreadable(self, store: str) -> list[Problem]:
