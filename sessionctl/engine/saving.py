@@ -30,9 +30,9 @@ from sessionctl.vault.writing import ChangedError
 _CORES = min(os.cpu_count() or 1, 6)  # more would wait for the interpreter, and take memory
 # Compressing a large source takes up to 100 MiB.
 _large_work = threading.Semaphore(3)
-# Syncs that are under way together share one commit of the disk's journal.
-_SYNCING, _UNSYNCED = 8, 32
-_AHEAD, _GROUP = 256, 64
+# A group's syncs are under way together, and so share the disk's writes.
+_SYNCING = 8
+_AHEAD, _GROUP = 96, 48  # each is an open file until it is synced
 _NOT_SAVED = Reason("failed", "no copy of it could be made")
 
 
@@ -69,6 +69,19 @@ def memory_for(size: int) -> AbstractContextManager[object]:
     return _large_work if size > SMALL else nullcontext()
 
 
+#: A copy that is verified, and its files that are not yet synced.
+_Written = tuple[Made, ExitStack]
+
+
+def _synced(written: Future[_Written]) -> Copy | BaseException:
+    try:
+        made, syncs = written.result()
+        syncs.close()
+        return made()
+    except BaseException as error:
+        return error
+
+
 def _in_groups(
     removals: Sequence[Removal], saver: Saver, stopped: Callable[[], bool], progress: Progress
 ) -> Iterator[list[tuple[Removal, Copy | BaseException]]]:
@@ -81,40 +94,26 @@ def _in_groups(
         if stopped():
             raise _StoppedError
 
-    def write(removal: Removal, copy: Future[Copy]) -> None:
-        unsynced.acquire()
-        try:
-            with ExitStack() as syncs:
-                tick(0)
-                syncing.submit(sync, saver.write(removal, tick, syncs), syncs.pop_all(), copy)
-        except BaseException as error:
-            copy.set_exception(error)
+    def write(removal: Removal) -> _Written:
+        with ExitStack() as syncs:
+            tick(0)
+            return saver.write(removal, tick, syncs), syncs.pop_all()
 
-    def sync(made: Made, syncs: ExitStack, copy: Future[Copy]) -> None:
-        try:
-            syncs.close()
-            copy.set_result(made())
-        except BaseException as error:
-            copy.set_exception(error)
-
-    waiting, running = deque(removals), deque[tuple[Removal, Future[Copy]]]()
-    unsynced = threading.Semaphore(_UNSYNCED)  # each is an open file
+    waiting, running = deque(removals), deque[tuple[Removal, Future[_Written]]]()
     with ThreadPoolExecutor(_SYNCING) as syncing, ThreadPoolExecutor(_CORES) as writers:
         while waiting or running:
             room = volume_of(saver.folder)[2] - sum(removal.size for removal, _ in running)
             while waiting and len(running) < _AHEAD and (not running or waiting[0].size < room):
                 room -= waiting[0].size
-                running.append((waiting.popleft(), copy := Future[Copy]()))
-                copy.add_done_callback(lambda _: unsynced.release())
-                writers.submit(write, *running[-1])
+                running.append((waiting[0], writers.submit(write, waiting.popleft())))
             wait([future for _, future in islice(running, _GROUP)], timeout=0.2)
             progress(saver.label, passed, total)
-            group: list[tuple[Removal, Copy | BaseException]] = []
+            group = []
             while running and running[0][1].done():
-                removal, future = running.popleft()
-                group.append((removal, future.exception() or future.result()))
+                group.append(running.popleft())
             if group:
-                yield group
+                copies = syncing.map(_synced, [future for _, future in group])
+                yield [(removal, copy) for (removal, _), copy in zip(group, copies, strict=True)]
 
 
 def _account_for(error: BaseException, removal: Removal, home: str, outcome: Outcome) -> None:

@@ -50,9 +50,9 @@ def _header(name: str, size: int, mode: int, mtime: int) -> bytes:
 
 
 def compressor(size: int, *, quick: bool = False) -> zstandard.ZstdCompressor:
-    """For about this many bytes. `quick` takes a third less time, and writes 3% more."""
+    """For about this many bytes. `quick` takes a third less time, and writes 4% more."""
     # Higher levels gain a few percent on transcripts, in three times the time.
-    level, tables = (1, {"hash_log": 17, "min_match": 6}) if quick else (3, {})
+    level, tables = (1, {"hash_log": 16, "min_match": 7}) if quick else (3, {})
     parameters = zstandard.ZstdCompressionParameters.from_level(
         level,
         source_size=size,
