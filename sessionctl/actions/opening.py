@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ class _Chunks(io.RawIOBase):
 
 
 @contextmanager
-def _member(archive: str, name: str) -> Iterator[IO[bytes]]:
+def _member(archive: str, name: str) -> Iterator[io.BufferedReader]:
     with container.reading(archive) as contents:
         chunks = next((chunks for file, chunks in contents.files() if file.member == name), None)
         if chunks is None:

@@ -24,6 +24,7 @@ _INTERRUPTED = re.compile(r"\A\[Request interrupted by user[^\]\n]*\]\s*")
 #: These versions write a name where it is given. Later ones repeat it near the end of the file.
 _NAMES_ONCE = re.compile(r"[01]\.|2\.0\.")
 _REACH, _REACH_FOR_ONE = 4 << 20, 256 << 20
+_TYPED = (b'"user"', b'"queued_command"', b'"local_command"')
 _MESSAGE_ID = re.compile(rb'"uuid": ?"([^"]+)"')
 
 
@@ -79,11 +80,15 @@ def _attributed(line: _Line) -> Iterator[Entry]:
         yield msgspec.structs.replace(entry, role="parent") if is_brief else entry
 
 
+def _first_prompt(records: Iterable[jsonl.Record]) -> str | None:
+    return first_prompt(e for r in records for e in _attributed(msgspec.convert(r, _Line)))
+
+
 def _given_title(file: jsonl.Skimmed) -> str | None:
     titles, summaries = {}, {}
     once_only = _NAMES_ONCE.match(file.first_text("version", reach=_REACH) or "0.")
     reach = _REACH_FOR_ONE if once_only else _REACH
-    for record in file.opening_with(b'-title"', b'"leafUuid"', reach=reach):
+    for record in file.of_kind(b'-title"', b'"leafUuid"', unless=b'"message":{', reach=reach):
         match record.get("type"):
             case "custom-title":
                 titles["custom"] = headline(record.get("customTitle"))
@@ -119,8 +124,8 @@ class ClaudeReader(Reader):
 
     def facts(self, path: str) -> Facts:
         file = jsonl.Skimmed(path)
-        records = file.having(b'"user"', b'"queued_command"', b'"local_command"')
-        prompt = first_prompt(e for r in records for e in _attributed(msgspec.convert(r, _Line)))
+        # Only a whole reading can show that there is none.
+        prompt = _first_prompt(file.of_kind(*_TYPED)) or _first_prompt(file.having(*_TYPED))
         return Facts(
             _given_title(file) or prompt,
             file.first_text("cwd"),

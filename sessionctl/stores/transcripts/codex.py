@@ -103,7 +103,7 @@ class CodexReader(Reader):
         header = file.header()
         meta = header.get("payload") if header.get("type") == "session_meta" else None
         base = text_or_none(dig(meta, "history_base", "thread_id"))
-        records = file.opening_with(*_SAID, unless=b'"type":"compacted"')
+        records = file.of_kind(*_SAID, unless=b'"type":"compacted"')
         prompt = first_prompt(codex_records.entries(records))
         # Only a whole reading can show that there is none.
         prompt = prompt or first_prompt(codex_records.entries(file.having(*_SAID)))

@@ -4,8 +4,8 @@ import io
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -21,10 +21,11 @@ T = TypeVar("T")
 
 Record = dict[str, Any]
 OBJECT = msgspec.json.Decoder(Record)
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 #: A line up to this long is held whole.
 _LONG_LINE = 1 << 20
 _BLOCK = 1 << 16
-_OPENING = 1024
+_OPENING, _EDGE = 256, 1024
 
 
 def parse(line: bytes | bytearray, decoder: "msgspec.json.Decoder[T]") -> T | None:
@@ -91,20 +92,30 @@ def entries_in(data: bytes, read: Callable[[Any], Iterator[Entry]]) -> Iterator[
         yield from read(parse(data, jsontext.ANY))
         return
     name = f"value {id(data)}"
-    with lending({name: partial(io.BytesIO, data)}):
+    with lending({name: lambda: io.BufferedReader(io.BytesIO(data))}):
         yield from unabridged(read(parse(_abridged_file(name), jsontext.ANY)))
 
 
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+def _to_line_end(file: io.BufferedReader) -> Iterator[bytes]:
+    """As readline, in pieces. Past its buffer, readline goes through the bytes one by one."""
+    while piece := file.peek():
+        yield file.read(end := piece.find(b"\n") + 1 or len(piece))
+        if piece[end - 1] == ord("\n"):
+            return
+
+
+def _blocks(file: io.BufferedReader) -> Iterator[bytes]:
     """Whole lines, many at a time. The offsets in their marks mean nothing."""
     size = _BLOCK
     while block := file.read(size):
-        rest, size = file.readline(_LONG_LINE), min(2 * size, 4 * _BLOCK)
-        if len(rest) < _LONG_LINE:
-            yield block + rest
-        else:
+        rest, size = _to_line_end(file), min(2 * size, 4 * _BLOCK)
+        pieces = list(islice(rest, _LONG_LINE // _BLOCK))
+        if more := next(rest, None):
             start = block.rfind(b"\n") + 1
-            yield block[:start] + abridged(_rest_of_line(file, block[start:] + rest), "", 0)[0]
+            long_line = chain([b"".join([block[start:], *pieces]), more], rest)
+            yield block[:start] + abridged(long_line, "", 0)[0]
+        else:
+            yield b"".join([block, *pieces])
 
 
 def _last(data: bytes, marker: bytes) -> Iterator[Record]:
@@ -115,18 +126,23 @@ def _last(data: bytes, marker: bytes) -> Iterator[Record]:
             yield record
 
 
-def _opening_with(block: bytes, markers: Sequence[bytes], unless: bytes) -> Iterator[Record]:
+def _of_kind(block: bytes, markers: Sequence[bytes], unless: bytes) -> Iterator[Record]:
     """Finding a line's end is many times faster than finding a word in it."""
-    start, find = 0, block.find
-    while start < len(block):
+    end, find = 0, block.find
+    while (start := end) < len(block):
         end = find(b"\n", start) + 1 or len(block)
-        opening = block[start : min(end, start + _OPENING)]
-        for marker in markers:
-            if marker in opening:
-                if unless not in opening and (record := parse(block[start:end], OBJECT)):
-                    yield record
-                break
-        start = end
+        if unless and find(unless, start, min(start + _OPENING, end)) >= 0:
+            continue
+        is_short = end - start <= 2 * _EDGE
+        edges = (
+            block[start:end]
+            if is_short
+            else block[start : start + _EDGE] + block[end - _EDGE : end]
+        )
+        if any(marker in edges for marker in markers) and (
+            found := parse(block[start:end], OBJECT)
+        ):
+            yield found
 
 
 class Skimmed:
@@ -138,7 +154,6 @@ class Skimmed:
             self._head = next(_blocks(file), b"")
             self._after_head = file.tell() if file.seekable() else None
         self._whole = len(self._head) < _BLOCK
-        self._header: Record | None = None
 
     def blocks(self) -> Iterator[bytes]:
         yield self._head
@@ -150,10 +165,17 @@ class Skimmed:
                     file.seek(self._after_head)
                 yield from _blocks(file)
 
+    @property
+    def _first_line(self) -> bytes:
+        return self._head[: self._head.find(b"\n") + 1 or None]
+
     def header(self) -> Record:
-        if self._header is None:
-            self._header = parse(self._head[: self._head.find(b"\n") + 1 or None], OBJECT) or {}
-        return self._header
+        return parse(self._first_line, OBJECT) or {}
+
+    @cached_property
+    def _unparsed_header(self) -> dict[str, msgspec.Raw]:
+        """It may hold a whole system prompt, which takes longer to decode than to pass over."""
+        return parse(self._first_line, _FIELDS) or {}
 
     def _ends(self, reach: int | None) -> Iterator[bytes]:
         """The last blocks may begin in the middle of a line, which then does not parse."""
@@ -179,17 +201,21 @@ class Skimmed:
                 pairs = zip(markers, hits, strict=True)
                 hits = [block.find(marker, end) if 0 <= at < end else at for marker, at in pairs]
 
-    def opening_with(
-        self, *markers: bytes, unless: bytes = b"\n\n", reach: int | None = None
+    def of_kind(
+        self, *markers: bytes, unless: bytes = b"", reach: int | None = None
     ) -> Iterator[Record]:
-        """As `having`, for markers in a line's first kilobyte."""
+        """As `having`, for the markers of a record's kind, which stand near an end of its line.
+
+        A line that has `unless` among its first keys is passed over.
+        """
         for block in self._ends(reach):
-            yield from _opening_with(block, markers, unless)
+            yield from _of_kind(block, markers, unless)
 
     def first_text(self, key: str, *, reach: int | None = None) -> str | None:
         found = self.having(f'"{key}"'.encode(), reach=reach)
         values = (jsontext.text_or_none(record.get(key)) for record in found)
-        return jsontext.text_or_none(self.header().get(key)) or next(filter(None, values), None)
+        first = parse(bytes(self._unparsed_header.get(key, b"null")), jsontext.ANY)
+        return jsontext.text_or_none(first) or next(filter(None, values), None)
 
     def _tails(self) -> Iterator[bytes]:
         """Ever more of the end, for the last lines may be long or undated."""

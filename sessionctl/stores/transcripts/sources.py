@@ -3,13 +3,13 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO
+from typing import cast
 
 import zstandard
 
 from sessionctl.model.errors import DamagedError
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 
 _BUFFER = 1 << 16
 _lent: dict[str, Opener] = {}
@@ -35,11 +35,11 @@ def lent_bytes(path: str) -> bytes | None:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[IO[bytes]]:
+def opened(path: str) -> Iterator[io.BufferedReader]:
     """The bytes as the agent wrote them. They may be readable only from start to end."""
     with _lent[path]() if path in _lent else open(path, "rb", buffering=_BUFFER) as file:
         if not path.endswith(".zst"):
-            yield file
+            yield cast(io.BufferedReader, file)
             return
         try:
             stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
