@@ -5,7 +5,9 @@ import sys
 __version__ = "0.2.0"
 
 # Other libraries may count on what importing does, and are left as they are.
-_LAZY_IN = frozenset({"sessionctl", "typer", "msgspec", "platformdirs", "inspect", "shutil"})
+_LAZY_IN = frozenset(
+    {"sessionctl", "typer", "msgspec", "platformdirs", "inspect", "pathlib", "shutil"}
+)
 
 
 def import_lazily() -> None:
