@@ -140,6 +140,8 @@ class Workspace:
         self.open_files = OpenFiles()
         #: Stores that could not be opened or scanned. One of several stops no other.
         self.failed: list[Problem] = []
+        # Each refers back to us, so a command ends without freeing a scan's objects one by one.
+        self._latest_scan: list[Scanned] = []
         if source is not None and not os.path.isdir(os.path.expanduser(source)):
             error = NotFoundError if source.strip() else SettingsError
             raise error(f"--from: {source!r} is not a folder")
@@ -226,7 +228,7 @@ class Workspace:
 
     def scan(self, policy: Policy | None, progress: Progress = no_progress) -> list[Scanned]:
         """Without a policy, only what a list of sessions needs."""
-        found: list[Scanned] = []
+        found = self._latest_scan = []
         for store in self.stores:
             if snapshot := self.trying(store.name, partial(store.scan, policy, progress)):
                 found.append(Scanned(self, store, snapshot))
