@@ -88,6 +88,19 @@ def test_a_title_can_stand_anywhere(middle, title):
     assert claude(*talk, *start, *middle, *talk).facts.title == title
 
 
+@pytest.mark.parametrize("length", [10, 3_000, 70_000, 3_000_000])
+@pytest.mark.parametrize("kind_last", [False, True])
+def test_the_first_prompt_is_the_title_at_either_end_of_any_line(length, kind_last):
+    first = user("first" + " " * length)
+    first = dict(reversed(first.items())) if kind_last else first
+    assert claude(answer("x" * length), first, user("second")).facts.title == "first"
+
+
+def test_a_prompt_in_the_middle_of_a_long_line_is_still_found():
+    facts = claude({"before": "x" * 5_000} | user("first", after="x" * 5_000)).facts
+    assert (facts.title, facts.empty) == ("first", False)
+
+
 def test_a_transcript_with_an_unreadable_line_is_not_known_to_be_empty():
     transcript = claude(answer("hello"))
     transcript.path.write_bytes(transcript.path.read_bytes() + b'{"type":"user","mess')
