@@ -19,6 +19,7 @@ from rich.console import Console
 
 from sessionctl.model import ByteCount, Progress, no_progress
 from sessionctl.model.units import duration_text, size_text
+from sessionctl.system import jsontext
 
 # Controls, the marks that reverse the direction of text, and the bytes of a non-UTF-8 name.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
@@ -67,8 +68,10 @@ def error(text: str) -> None:
 
 def emit_json(document: Any) -> None:
     """ASCII only, so that it is safe in any terminal and any encoding."""
-    layout: dict[str, Any] = {"indent": 2} if sys.stdout.isatty() else {"separators": (",", ":")}
-    print(json.dumps(document, default=asdict, check_circular=False, **layout))
+    if sys.stdout.isatty():
+        print(json.dumps(document, default=asdict, indent=2))
+    else:
+        print(jsontext.ascii_line(document).decode())
 
 
 def short_path(path: str) -> str:

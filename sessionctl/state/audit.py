@@ -1,19 +1,17 @@
 """A JSON Lines record of every removal, in two files of bounded size."""
 
-import json
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
-
-import msgspec
 
 from sessionctl.model import DAY, Item
 from sessionctl.model.units import iso
 from sessionctl.state import paths
-from sessionctl.system import native
+from sessionctl.system import jsontext, native
 
 MAX_BYTES = 10_000_000
 _BINARY = getattr(os, "O_BINARY", 0)  # or Windows would write CRLF
@@ -23,12 +21,9 @@ def path() -> str:
     return os.path.join(paths.log_dir(), "audit.jsonl")
 
 
-def _line(record: dict[str, Any]) -> bytes:
-    """ASCII only, so that no id or path can put a control character into the log."""
-    with suppress(UnicodeError):
-        if (quick := msgspec.json.encode(record)).isascii() and b"\x7f" not in quick:
-            return quick + b"\n"
-    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+@lru_cache(maxsize=1)
+def _stamp(second: int) -> str:
+    return iso(second)
 
 
 class AuditLog:
@@ -56,9 +51,9 @@ class AuditLog:
         )
 
     def write(self, event: str, **fields: Any) -> None:
-        line = _line({"time": iso(time.time()), "event": event, **fields})
+        line = jsontext.ascii_line({"time": _stamp(int(time.time())), "event": event, **fields})
         with self._writing:
-            self._waiting += line
+            self._waiting += line + b"\n"
             self.flush()
 
     def _open(self) -> int:

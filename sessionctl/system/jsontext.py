@@ -1,6 +1,8 @@
 """JSON as JavaScript writes it, where half an emoji is a lone `\\ud83d`."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -58,6 +60,14 @@ def decode(data: bytes | bytearray | msgspec.Raw, decoder: "msgspec.json.Decoder
         raise DamagedError("not valid UTF-8", "encoding") from None
     except msgspec.DecodeError as error:
         raise DamagedError(str(error)) from None
+
+
+def ascii_line(value: Any) -> bytes:
+    """Nothing in it can steer a terminal. The standard encoder escapes, but is ten times slower."""
+    with suppress(UnicodeError):
+        if (quick := msgspec.json.encode(value)).isascii() and b"\x7f" not in quick:
+            return quick
+    return json.dumps(value, default=msgspec.structs.asdict, separators=(",", ":")).encode()
 
 
 def well_formed(text: str) -> str:
