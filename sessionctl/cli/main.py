@@ -1,6 +1,5 @@
 """The command line. Only the command that was asked for is imported, which keeps start-up short."""
 
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -124,11 +123,7 @@ def run(arguments: Sequence[str]) -> int:
         return 1
 
 
-def main() -> None:
-    # A scan makes many objects and no cycles; looking for them every 700 would double its time.
-    gc.set_threshold(500_000)
+def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temp files are cleared
     stdio.prepare()
-    status = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
+    return run(sys.argv[1:])
