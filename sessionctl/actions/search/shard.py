@@ -90,10 +90,10 @@ class Shard:
         """The blocks with each of the wanted words, or parts of words."""
         found = set()
         for first, page in self._table.pages:
-            lines: Iterable[tuple[int, bytes]] = enumerate(self._lines(page), first)
-            for word in wanted:
-                lines = [(number, line) for number, line in lines if line.find(word) >= 0]
-            found.update([number for number, _ in lines])
+            data = self._read(page)
+            if all(word in data for word in wanted):
+                lines = enumerate(data.split(b"\n"), first)
+                found.update([n for n, line in lines if all(word in line for word in wanted)])
         return found
 
     def passages(self, numbers: Iterable[int]) -> Iterator[Passage]:
