@@ -17,6 +17,7 @@ def three_cores(request, monkeypatch):
     monkeypatch.setattr(parallel, "_cores", lambda: 3)
     if request.param == "spawned":
         monkeypatch.setattr(parallel, "_helper", parallel._spawned)
+        monkeypatch.setattr(parallel, "_MAX_SHARES", 0)
 
 
 def mapped(work, items=ITEMS, worth_it=True):
@@ -36,6 +37,28 @@ def test_results_keep_their_order_and_come_from_every_core(home):
     items, pids = zip(*mapped(with_pid), strict=True)
     assert list(items) == ITEMS
     assert len(set(pids)) == 3
+
+
+def test_more_items_than_shares_are_each_done_once():
+    assert mapped(str, range(1000)) == list(map(str, range(1000)))
+
+
+def test_a_slow_process_leaves_the_rest_to_the_others():
+    if not parallel._MAX_SHARES:
+        pytest.skip("only forked helpers share a queue")
+    waiting, finished = os.pipe()
+
+    def work(item):
+        if item == ITEMS[0]:
+            os.read(waiting, 1)
+        elif item == ITEMS[-1]:
+            os.write(finished, b"x")
+        return os.getpid()
+
+    pids = mapped(work)
+    os.close(waiting), os.close(finished)
+    assert pids[0] == os.getpid()
+    assert os.getpid() not in pids[1:]
 
 
 def test_small_jobs_stay_in_this_process():
@@ -63,16 +86,19 @@ parallel._cores = lambda: 2
 started, starting = os.pipe()
 def work(item):
     if item == "helper":
-        os.write(starting, b"x"), sys.stdin.read(), os._exit(0)
-    os.read(started, 1), os._exit(9)
+        return os.write(starting, b"x"), sys.stdin.read()
+    if item == "parent":
+        os.read(started, 1), os._exit(9)
+    print(item, flush=True)
 with locks.locked(sys.argv[1]):
-    parallel.parallel_map(work, ["parent", "helper"], print, worth_it=True)
+    parallel.parallel_map(work, ["parent", "helper", "queued"], max, worth_it=True)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_a_helper_does_not_keep_its_killed_parents_lock(home):
+def test_a_killed_parents_helper_keeps_no_lock_and_takes_no_more_work(home):
     line = [sys.executable, "-c", KILLED_BESIDE_A_HELPER, str(home / "lock")]
-    with subprocess.Popen(line, stdin=subprocess.PIPE) as parent:
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         assert parent.wait(60) == 9
         assert not is_locked(str(home / "lock"))
+        assert parent.communicate()[0] == b""
