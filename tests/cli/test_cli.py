@@ -27,6 +27,23 @@ def test_version(ctl):
     assert ctl("--version").out.split() == ["sessionctl", __version__]
 
 
+def test_threads_and_exit_handlers_end_before_the_process_does():
+    prelude = """
+import atexit, os, threading
+from sessionctl.cli import main as cli
+def late():
+    threading.main_thread().join()
+    os.write(1, b"thread ")
+def work():
+    threading.Thread(target=late).start()
+    atexit.register(os.write, 1, b"handler")
+    return 3
+cli.main = work
+"""
+    done = spawn(prelude=prelude)
+    assert (done.status, done.out) == (3, "thread handler")
+
+
 def test_help_groups_the_commands(ctl):
     shown = ctl("--help").out.partition("Look:")[2]
     names = re.findall(r"^(?:  (\w+) |(\w[\w ]*):)", shown, re.M)
