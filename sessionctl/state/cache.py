@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,8 +35,11 @@ _NONCE = 12
 _RESERVE = 100_000_000
 _LAYOUT = f"sessionctl {__version__} facts".encode()
 
-_Identity = tuple[str, int, int, int, int, int]
-_identity = attrgetter("path", "size", "mtime_ns", "ctime_ns", "inode", "device")
+_Identity = tuple[int, int, int, int, int]
+
+
+def _identity(file: File) -> _Identity:
+    return file.size, file.mtime_ns, file.ctime_ns, file.inode, file.device
 
 
 class FactCache:
@@ -46,7 +48,7 @@ class FactCache:
     def __init__(self, store: str, secret: bytes | None = None, *, home: str = "") -> None:
         self._store = f"{store}-{zlib.crc32(os.fsencode(home)):08x}" if home else store
         self._secret = secret
-        self._topics: dict[str, dict[_Identity, Any]] = {}
+        self._topics: dict[str, dict[str, tuple[_Identity, Any]]] = {}
 
     def read(
         self,
@@ -57,34 +59,35 @@ class FactCache:
         progress: Progress = no_progress,
     ) -> list[T | Problem]:
         """The facts of each file, in order. `fact` is a tagged, array-like struct."""
-        self._topics[topic] = known = self._load(topic, fact) if files else {}
-        facts: list[Any] = list(map(known.get, map(_identity, files)))
-        unread = [file for file, found in zip(files, facts, strict=True) if found is None]
-        if files and not unread and len(known) == len(files):
-            return facts
+        known = self._load(topic, fact) if files else {}
+        entries, unread = {}, []
+        for file in files:
+            entry = known.get(file.path)
+            if entry and entry[0] == _identity(file):
+                entries[file.path] = entry
+            else:
+                unread.append(file)
+        hits = len(entries)
         settled = time.time_ns() - SETTLED_NS
         fresh = _read_all(unread, reader, progress)
-        facts = [fresh.get(file.path, found) for file, found in zip(files, facts, strict=True)]
-        self._topics[topic] = entries = {
-            _identity(file): found
-            for file, found in zip(files, facts, strict=True)
-            if file.ctime_ns < settled
-            and not (isinstance(found, Problem) and found.code == "inaccessible")
-        }
+        for file in unread:
+            found = fresh[file.path]
+            passing = isinstance(found, Problem) and found.code == "inaccessible"
+            if file.ctime_ns < settled and not passing:
+                entries[file.path] = _identity(file), found
+        self._topics[topic] = entries
         if not files:
             with suppress(OSError):
                 os.unlink(self._path(topic))
-        elif entries.keys() != known.keys():
+        elif not hits == len(entries) == len(known):
             self._save(topic)
-        return facts
+        return [fresh[f.path] if f.path in fresh else entries[f.path][1] for f in files]
 
     def forget(self, paths: Collection[str]) -> None:
         """Drop what is known of removed files, so that their titles do not outlive them."""
-        gone = set(paths)
         for topic, entries in self._topics.items():
-            left = {identity: fact for identity, fact in entries.items() if identity[0] not in gone}
-            if len(left) < len(entries):
-                self._topics[topic] = left
+            if gone := entries.keys() & paths:
+                self._topics[topic] = {p: entry for p, entry in entries.items() if p not in gone}
                 self._save(topic)
 
     def _path(self, topic: str, *, plain: bool = False) -> str:
@@ -95,7 +98,7 @@ class FactCache:
     def _cipher(self, secret: bytes) -> Any:
         return AESGCM(hmac.digest(secret, _LAYOUT, "sha256"))
 
-    def _load(self, topic: str, fact: Any) -> dict[_Identity, Any]:
+    def _load(self, topic: str, fact: Any) -> dict[str, tuple[_Identity, Any]]:
         try:
             with open(self._path(topic), "rb") as file:
                 check, body = file.read(4), file.read(MAX_BYTES)
@@ -103,7 +106,7 @@ class FactCache:
                 return {}
             if self._secret:
                 body = self._cipher(self._secret).decrypt(body[:_NONCE], body[_NONCE:], None)
-            return msgspec.msgpack.decode(body, type=dict[_Identity, fact | Problem])
+            return msgspec.msgpack.decode(body, type=dict[str, tuple[_Identity, fact | Problem]])
         except Exception:  # whatever is wrong with it, a cache is only ever a miss
             return {}
 
