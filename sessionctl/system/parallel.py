@@ -1,8 +1,8 @@
 """Sharing work that holds the GIL among the machine's cores.
 
 A process pool adds a tenth to a first scan, outlives a killed parent and, where it cannot fork,
-runs the caller's main script again. So each helper here starts on one share, answers once and ends.
-A forked one first takes further shares from a queue, so that no core waits for a slower one.
+runs the caller's main script again. So each helper here does its work, answers once and ends.
+A forked one goes on to further shares from a queue, so that no core waits for a slower one.
 """
 
 import os
@@ -111,9 +111,11 @@ def parallel_map[T, R](
         return work(item)
 
     with ExitStack() as stack:
-        helpers, queue = [], iter(range(0))
+        helpers = []
+        queue: Iterable[int] = ()
         with suppress(Exception):
-            queue = stack.enter_context(_queue(range(count, stride))) if stride > count else queue
+            if stride > count:
+                queue = stack.enter_context(_queue(range(count, stride)))
             for first in range(1, count):
                 helpers.append(stack.enter_context(_helper(work, shares, first, queue)))
         for number in chain([0], queue):
